@@ -1,0 +1,83 @@
+//! Runs a reply's calls. Each gets exactly one result, in order.
+
+use std::{sync::Arc, time::Instant};
+
+use futures_util::{StreamExt, stream::FuturesOrdered};
+
+use super::{Agent, AnyTool, Call, Context, Hook, ToolResult};
+use crate::{
+    model::ToolUse,
+    protocol::{Event, ToolOutput},
+    text,
+};
+
+const INTERRUPTED: &str = "Interrupted before it finished. It may have had some of its effect, or none.";
+
+impl Agent {
+    pub(super) async fn run_calls(&mut self, calls: Vec<ToolUse>) {
+        let (pool, hooks, context) = (self.tools.pool(), self.hooks.clone(), self.context.clone());
+        let is_concurrent = |call: &ToolUse| pool.find(&call.name).is_some_and(|tool| tool.is_concurrent());
+        for group in calls.chunk_by(|a, b| is_concurrent(a) && is_concurrent(b)) {
+            let mut running = FuturesOrdered::new();
+            for call in group {
+                running.push_back(answer(call, pool.find(&call.name), &hooks, &context));
+            }
+            while let Some(finished) = running.next().await {
+                self.record(finished).await;
+            }
+        }
+    }
+
+    /// For calls left open by an interruption or a crash.
+    pub async fn answer_open_calls(&mut self) {
+        for id in self.history.open_calls() {
+            self.record(Event::ToolFinished { id, output: ToolOutput::error(INTERRUPTED) }).await;
+        }
+    }
+}
+
+async fn answer(
+    call: &ToolUse,
+    tool: Option<Arc<dyn AnyTool>>,
+    hooks: &[Arc<dyn Hook>],
+    context: &Arc<Context>,
+) -> Event {
+    let output = match tool {
+        Some(tool) => {
+            guarded(
+                Call {
+                    id: &call.id,
+                    name: &call.name,
+                    input: call.input.clone(),
+                    context,
+                    advice: None,
+                    held: Vec::new(),
+                    tool,
+                },
+                hooks,
+                context,
+            )
+            .await
+        }
+        None => Err(format!("There is no tool called {}.", text::brief(&call.name, 100))),
+    };
+    let output = output.unwrap_or_else(ToolOutput::error);
+    for hook in hooks {
+        hook.answered(call, &output).await;
+    }
+    Event::ToolFinished { id: call.id.clone(), output }
+}
+
+async fn guarded(mut call: Call<'_>, hooks: &[Arc<dyn Hook>], context: &Arc<Context>) -> ToolResult {
+    for hook in hooks {
+        hook.pre_tool_use(&mut call).await?;
+    }
+    context.events.emit(Event::ToolStarted { id: call.id.to_owned() }).await;
+    let started = Instant::now();
+    let mut output = call.tool.call(&call.input, call.id, context).await.unwrap_or_else(ToolOutput::error);
+    output.seconds = started.elapsed().as_millis() as f64 / 1000.0;
+    for hook in hooks {
+        hook.post_tool_use(&call, &mut output).await;
+    }
+    Ok(output)
+}

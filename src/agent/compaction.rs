@@ -1,0 +1,177 @@
+//! Keeps the conversation inside the window. It is lossy, so it starts late and takes the cheapest loss first.
+
+use std::{
+    fmt::Write,
+    ops::ControlFlow,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::{Agent, Hook, Progressing, history::size_of};
+use crate::{
+    config::create_private_dir,
+    goal::conversation,
+    model::{Block, Message, Request, Role, StopReason, text_of},
+    protocol::{Event, Outcome},
+    store::SessionDir,
+    text,
+};
+
+const PROMPT: &str = include_str!("../../assets/prompts/summary.md");
+/// Even in a larger window, since long prompts cost money.
+const LARGEST_USED: u64 = 200_000;
+const MOST_MESSAGES: usize = 2000;
+const NEWEST_RESULTS_KEPT: usize = 3;
+/// A result shorter than this is no longer than a pointer to it.
+const POINTER_BYTES: usize = 300;
+
+/// A model's context window, in tokens.
+pub struct Window(AtomicU64);
+
+impl Window {
+    pub fn new(tokens: Option<u32>) -> Self {
+        Self(tokens.map_or(LARGEST_USED, u64::from).into())
+    }
+
+    /// Lowers it to what an overflow error names, or else to below the request that was refused.
+    pub(super) fn learn(&self, named: Option<u32>, refused: u64) {
+        self.0.fetch_min(named.map_or(refused * 9 / 10, u64::from).max(1000), Relaxed);
+    }
+
+    fn usable(&self) -> u64 {
+        self.0.load(Relaxed).min(LARGEST_USED)
+    }
+}
+
+pub struct Compaction {
+    pub session: SessionDir,
+}
+
+#[async_trait]
+impl Hook for Compaction {
+    async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
+        let (history, window) = (&agent.history, agent.window.usable());
+        let focus = agent.context.wants_compaction.lock().take();
+        // If the system prompt alone fills the window, compacting again and again would gain nothing.
+        let is_full = history.tokens() > window * 4 / 5 && history.bytes() > history.bytes_in(window / 5);
+        if focus.is_some() || is_full || history.overflowed || history.messages().len() > MOST_MESSAGES {
+            self.compact(agent, focus.as_deref()).await;
+        }
+        agent.context.events.emit(Event::Context { used: agent.history.tokens(), window }).await;
+        ControlFlow::Continue(())
+    }
+}
+
+impl Compaction {
+    /// With a focus, which may be empty, it goes straight to the summary.
+    pub async fn compact(&self, agent: &mut Agent, focus: Option<&str>) {
+        let history = &agent.history;
+        let window = history.bytes_in(agent.window.usable());
+        let mut target = (window / 2).saturating_sub(history.prefix_bytes).max(window / 8);
+        if history.overflowed {
+            target = target.min(history.bytes() / 2);
+        }
+        let (mut messages, mut requests) = (history.messages().to_vec(), history.requests().to_vec());
+        messages.iter_mut().for_each(|message| message.content.retain(|block| !block.is_thinking()));
+        let fits = |messages: &Vec<Message>| focus.is_none() && size_of(messages) <= target;
+
+        let mut how = "long results moved to files";
+        self.move_results(&mut messages, 0, (window / 10).max(1000), (window / 40).min(2000));
+        if messages.len() > MOST_MESSAGES {
+            how = "the middle cut";
+            let tail = messages.split_off(tail_start(&messages, MOST_MESSAGES / 4, target / 2));
+            messages = [vec![self.preamble(agent, &mut requests, target, "The middle of it is cut.")], tail].concat();
+        }
+        if !fits(&messages) && focus.is_none() {
+            how = "older results moved to files";
+            let unseen = messages.last().map_or(0, |last| last.content.len());
+            self.move_results(&mut messages, NEWEST_RESULTS_KEPT.max(unseen), POINTER_BYTES, 0);
+        }
+        if !fits(&messages) {
+            let summary = summarise(agent, &messages, focus.unwrap_or_default(), target / 3).await;
+            how = if summary.is_some() { "summarised" } else { "cut, since no summary could be had" };
+            let notes =
+                summary.map_or("No summary could be made.".into(), |summary| format!("Your notes on it:\n{summary}"));
+            let tail = messages.split_off(tail_start(&messages, if focus.is_some() { 2 } else { 40 }, target / 3));
+            messages = [vec![self.preamble(agent, &mut requests, target, &notes)], tail].concat();
+        }
+        agent.record(Event::Compacted { messages, requests, how: how.into() }).await;
+    }
+
+    fn save(&self, content: &str) -> Option<String> {
+        let path = self.session.new_output();
+        create_private_dir(&self.session.outputs()).and_then(|()| std::fs::write(&path, content)).ok()?;
+        Some(path.display().to_string())
+    }
+
+    /// Turns each result over `longest` bytes, but for the newest `spared`, into a preview and a path.
+    fn move_results(&self, messages: &mut [Message], spared: usize, longest: usize, preview: usize) {
+        let results =
+            messages.iter_mut().flat_map(|message| &mut message.content).rev().filter_map(|block| match block {
+                Block::ToolResult { content, .. } => Some(content),
+                _ => None,
+            });
+        for content in results.skip(spared).filter(|content| content.len() > longest) {
+            let Some(path) = self.save(content) else { return };
+            let first_line = text::head(content.lines().next().unwrap_or_default(), 30);
+            let kept = if preview == 0 { first_line.into() } else { text::head_and_tail(content, preview) };
+            *content = format!("{kept}\n[The whole result is in {path} ]");
+        }
+    }
+
+    /// The message that stands for all that was cut. `requests` is trimmed only if it alone would overflow.
+    fn preamble(&self, agent: &Agent, requests: &mut Vec<String>, target: usize, notes: &str) -> Message {
+        let lines: Vec<_> = agent.history.messages().iter().map(|message| json!(message).to_string()).collect();
+        let mut text = String::from("[Conversation compacted]");
+        if let Some(archive) = self.save(&lines.join("\n")) {
+            let _ = write!(text, " The whole of it is in {archive}");
+        }
+        while requests.iter().map(String::len).sum::<usize>() > target && requests.len() > 1 {
+            requests.remove(usize::from(requests.len() > 2));
+        }
+        if let [only] = requests.as_mut_slice()
+            && only.len() > target
+        {
+            *only = text::head_and_tail(only, target / 4).into_owned();
+        }
+        for request in requests.iter() {
+            let _ = write!(text, "\n\nThe user asked:\n{request}");
+        }
+        for pinned in agent.hooks.iter().filter_map(|hook| hook.pinned()) {
+            let _ = write!(text, "\n\n{pinned}");
+        }
+        Message::user(format!("{text}\n\n{notes}"))
+    }
+}
+
+/// Where the longest tail within these limits starts. It starts at a reply, so no call is parted from its result.
+fn tail_start(messages: &[Message], most_messages: usize, most_bytes: usize) -> usize {
+    let mut bytes = 0;
+    let fitting = messages.iter().enumerate().rev().take(most_messages).take_while(|(_, message)| {
+        bytes += size_of(message);
+        bytes <= most_bytes
+    });
+    fitting.filter(|(_, message)| message.role == Role::Assistant).last().map_or(messages.len(), |(at, _)| at)
+}
+
+async fn summarise(agent: &Agent, messages: &[Message], focus: &str, most_bytes: usize) -> Option<String> {
+    let window = agent.window.usable();
+    let pinned: Vec<_> = agent.hooks.iter().filter_map(|hook| hook.pinned()).collect();
+    let budget = agent.history.bytes_in(window * 6 / 10);
+    let mut excerpt = conversation::excerpt(messages, budget);
+    // The budget counts characters, and some scripts take three bytes for each.
+    if size_of(&excerpt) > budget {
+        excerpt = conversation::excerpt(messages, budget * budget / size_of(&excerpt));
+    }
+    // The first message holds the last summary, which this one must take in.
+    let opening = (excerpt.len() < messages.len()).then(|| conversation::excerpt(&messages[..1], budget / 4));
+    let data = json!({"goal_and_todos": pinned, "focus": focus, "opening": opening, "conversation": excerpt});
+    let max_tokens = (window / 8).min(8000) as u32;
+    let request = Request { system: PROMPT, tools: &[], messages: &[Message::user(data.to_string())], max_tokens };
+    let reply = agent.model.complete(&request, &Progressing::quiet(&agent.context.events)).await.ok()?;
+    let summary = text_of(&reply.content);
+    let is_usable = matches!(reply.stop, StopReason::Finished | StopReason::MaxTokens) && !summary.trim().is_empty();
+    is_usable.then(|| text::head_and_tail(&summary, most_bytes.max(2000)).into_owned())
+}

@@ -1,0 +1,164 @@
+//! The conversation, as a fold of events. It is append-only between compactions.
+
+use crate::{
+    model::{Block, Message, Role},
+    protocol::Event,
+};
+
+/// What English and code come to. A server's own count can only raise it.
+const LEAST_TOKENS_PER_BYTE: f64 = 0.25;
+
+#[derive(Default)]
+pub struct History {
+    messages: Vec<Message>,
+    /// The user's own words, which compaction keeps.
+    requests: Vec<String>,
+    /// The digest of the system prompt and tools that the thinking blocks are bound to.
+    prefix: Option<String>,
+    bytes: usize,
+    pub(super) prefix_bytes: usize,
+    tokens_per_byte: f64,
+    /// Whether the server has just refused this history as too long.
+    pub(super) overflowed: bool,
+}
+
+pub(super) fn size_of(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+impl History {
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::User { origin, text } => {
+                if origin.is_query() {
+                    self.requests.retain(|request| request != text);
+                    self.requests.push(text.clone());
+                }
+                // A log with a damaged line may have lost a result, and the service refuses a call without one.
+                for tool_use_id in self.open_calls() {
+                    self.push(Role::User, Block::ToolResult { tool_use_id, content: "Lost.".into(), is_error: true });
+                }
+                self.push(Role::User, Block::text(text));
+            }
+            Event::Assistant { content } => {
+                if !self.open_calls().is_empty() || self.messages.is_empty() {
+                    self.apply(&Event::User {
+                        origin: crate::protocol::Origin::Note,
+                        text: "[Part of the log is lost.]".into(),
+                    });
+                }
+                content.iter().for_each(|block| self.push(Role::Assistant, block.clone()));
+            }
+            Event::ToolFinished { id, output } if self.open_calls().contains(id) => {
+                let content = if output.content.is_empty() { "(empty)".into() } else { output.content.clone() };
+                self.push(
+                    Role::User,
+                    Block::ToolResult { tool_use_id: id.clone(), content, is_error: output.is_error },
+                );
+            }
+            Event::Compacted { messages, requests, .. } => {
+                (self.messages, self.requests, self.overflowed) = (messages.clone(), requests.clone(), false);
+                self.change_prefix(None);
+            }
+            Event::Prefix { digest } => self.change_prefix(Some(digest.clone()).filter(|digest| !digest.is_empty())),
+            _ => {}
+        }
+    }
+
+    fn push(&mut self, role: Role, block: Block) {
+        self.bytes += size_of(&block);
+        match self.messages.last_mut() {
+            Some(last) if last.role == role => last.content.push(block),
+            _ => {
+                self.bytes += size_of(&Message { role, content: Vec::new() });
+                self.messages.push(Message { role, content: vec![block] });
+            }
+        }
+    }
+
+    /// A thinking block is signed over all that comes before it, so a change there voids them all.
+    fn change_prefix(&mut self, prefix: Option<String>) {
+        self.messages.iter_mut().for_each(|message| message.content.retain(|block| !block.is_thinking()));
+        (self.prefix, self.bytes) = (prefix, size_of(&self.messages));
+    }
+
+    /// The last reply's calls that have no result yet.
+    pub fn open_calls(&self) -> Vec<String> {
+        let Some(at) = self.messages.iter().rposition(|message| message.role == Role::Assistant) else {
+            return Vec::new();
+        };
+        let mut open: Vec<_> =
+            self.messages[at].content.iter().filter_map(Block::as_call).map(|call| call.id.clone()).collect();
+        for block in self.messages[at + 1..].iter().flat_map(|message| &message.content) {
+            let answers = |id: &String| matches!(block, Block::ToolResult { tool_use_id, .. } if tool_use_id == id);
+            open.iter().position(answers).map(|answered| open.remove(answered));
+        }
+        open
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    pub(super) fn requests(&self) -> &[String] {
+        &self.requests
+    }
+
+    pub(super) fn prefix(&self) -> Option<&String> {
+        self.prefix.as_ref()
+    }
+
+    /// Learns from the server's count of the request that it has just answered.
+    pub(super) fn calibrate(&mut self, prompt_tokens: u64) {
+        self.tokens_per_byte = (prompt_tokens as f64 / (self.prefix_bytes + self.bytes).max(1) as f64).min(2.0);
+    }
+
+    /// An estimate of the next request's size.
+    pub fn tokens(&self) -> u64 {
+        ((self.prefix_bytes + self.bytes) as f64 * self.tokens_per_byte.max(LEAST_TOKENS_PER_BYTE)) as u64
+    }
+
+    pub(super) fn bytes_in(&self, tokens: u64) -> usize {
+        (tokens as f64 / self.tokens_per_byte.max(LEAST_TOKENS_PER_BYTE)) as usize
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{model::ToolUse, protocol::Origin};
+
+    proptest! {
+        #![proptest_config(crate::text::seeded(256))]
+        #[test]
+        fn whatever_lines_a_log_loses_each_call_has_one_result(kept in prop::collection::vec(prop::bool::weighted(0.7), 20)) {
+            let turn = |n: usize| {
+                let ids = [format!("{n}a"), format!("{n}b")];
+                let content = ids.iter().map(|id| Block::ToolUse(ToolUse::new(id, "t", serde_json::json!({})))).collect();
+                let [first, second] = ids.map(|id| Event::ToolFinished { id, output: "done".to_owned().into() });
+                [Event::User { origin: Origin::User, text: "go".into() }, Event::Assistant { content }, first, second]
+            };
+            let mut history = History::default();
+            (0..5).flat_map(turn).zip(kept).filter(|(_, kept)| *kept).for_each(|(event, _)| history.apply(&event));
+            history.apply(&Event::User { origin: Origin::User, text: "again".into() });
+
+            prop_assert_eq!(history.messages()[0].role, Role::User);
+            for pair in history.messages().windows(2) {
+                let mut calls: Vec<_> = pair[0].content.iter().filter_map(Block::as_call).map(|call| &call.id).collect();
+                let mut results: Vec<_> = pair[1].content.iter().map_while(|block| match block {
+                    Block::ToolResult { tool_use_id, .. } => Some(tool_use_id),
+                    _ => None,
+                }).collect();
+                calls.sort();
+                results.sort();
+                prop_assert_eq!(calls, results);
+            }
+        }
+    }
+}

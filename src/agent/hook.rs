@@ -1,0 +1,88 @@
+//! The points at which a mechanism can step into the loop.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{Agent, AnyTool, Context, Effect};
+use crate::{
+    model::{Message, ToolUse},
+    protocol::{Outcome, ToolOutput},
+};
+
+#[async_trait]
+#[expect(unused_variables, reason = "the defaults do nothing")]
+pub trait Hook: Send + Sync {
+    /// `UserPromptSubmit`: may add to the prompt, or refuse it with a reason for the user.
+    async fn user_prompt_submit(&self, prompt: &mut String) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Internal: for budgets, reminders and compaction.
+    async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
+        ControlFlow::Continue(())
+    }
+
+    /// `PreToolUse`: may change the call, or refuse it with a result for the model.
+    async fn pre_tool_use(&self, call: &mut Call<'_>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// `PostToolUse`: sees each call that ran, and may change its result.
+    async fn post_tool_use(&self, call: &Call<'_>, output: &mut ToolOutput) {}
+
+    /// Hears of every result, those of refused and unknown calls too.
+    async fn answered(&self, call: &ToolUse, output: &ToolOutput) {}
+
+    /// `Stop`: the model wants to stop. Each hook sees, and may change, the decision so far.
+    async fn stop(&self, stopping: &mut Stopping<'_>) {}
+
+    /// Hears of every ending, those that skip `stop` too.
+    async fn ended(&self, outcome: &mut Outcome) {}
+
+    /// What must survive compaction word for word.
+    fn pinned(&self) -> Option<String> {
+        None
+    }
+}
+
+pub struct Call<'a> {
+    pub id: &'a str,
+    pub name: &'a str,
+    pub input: Value,
+    pub context: &'a Context,
+    /// What an earlier hook would have the permission hook do.
+    pub advice: Option<Advice>,
+    /// What a hook wants kept alive until the call is over, however it ends.
+    pub held: Vec<Box<dyn Send + Sync>>,
+    pub(super) tool: Arc<dyn AnyTool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Advice {
+    Allow,
+    Ask(String),
+}
+
+impl Call<'_> {
+    pub fn effect(&self) -> Effect {
+        self.tool.effect(&self.input)
+    }
+}
+
+pub struct Stopping<'a> {
+    pub messages: &'a [Message],
+    pub last_text: &'a str,
+    /// Whether background work is running, or news is unread.
+    pub background: bool,
+    pub decision: Stop,
+}
+
+pub enum Stop {
+    End(Outcome),
+    /// Go on, with this user message.
+    Block(String),
+    /// Sleep until the inbox has news.
+    Wait,
+}

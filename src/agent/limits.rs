@@ -1,0 +1,128 @@
+//! Hooks that stop an agent which would otherwise go on for ever.
+
+use std::{
+    collections::VecDeque,
+    hash::{DefaultHasher, Hash, Hasher},
+    ops::ControlFlow::{self, Break, Continue},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::{Agent, Hook};
+use crate::protocol::{Outcome, Status, ToolOutput};
+
+const LONGEST_CYCLE: usize = 4;
+const WARN_AT: u32 = 5;
+
+/// Model calls for one query.
+pub struct TurnLimit {
+    most: u32,
+    used: AtomicU32,
+    reason: &'static str,
+}
+
+impl TurnLimit {
+    pub fn new(most: u32, reason: &'static str) -> Self {
+        Self { most, used: 0.into(), reason }
+    }
+}
+
+#[async_trait]
+impl Hook for TurnLimit {
+    async fn user_prompt_submit(&self, _: &mut String) -> Result<(), String> {
+        self.used.store(0, Relaxed);
+        Ok(())
+    }
+
+    async fn before_model(&self, _: &mut Agent) -> ControlFlow<Outcome> {
+        if self.used.fetch_add(1, Relaxed) < self.most {
+            Continue(())
+        } else {
+            Break(Outcome::new(Status::MaxTurns, self.reason))
+        }
+    }
+}
+
+/// The same call, or short cycle of calls, with the same results.
+pub struct RepeatLimit {
+    most: u32,
+    seen: Mutex<Repeats>,
+}
+
+#[derive(Default)]
+struct Repeats {
+    /// Newest first.
+    recent: VecDeque<u64>,
+    /// For each length of cycle, how many calls in a row have matched the one that far back.
+    streaks: [u32; LONGEST_CYCLE],
+    warned: bool,
+}
+
+impl Repeats {
+    fn push(&mut self, call: u64) {
+        for (back, streak) in self.streaks.iter_mut().enumerate() {
+            *streak = if self.recent.get(back) == Some(&call) { *streak + 1 } else { 0 };
+        }
+        self.recent.push_front(call);
+        self.recent.truncate(LONGEST_CYCLE);
+        self.warned &= self.count() >= WARN_AT;
+    }
+
+    fn count(&self) -> u32 {
+        self.streaks.iter().zip(1..).map(|(streak, length)| streak / length + 1).max().unwrap_or(0)
+    }
+}
+
+impl RepeatLimit {
+    pub fn new(most: u32) -> Self {
+        Self { most, seen: Mutex::default() }
+    }
+}
+
+#[async_trait]
+impl Hook for RepeatLimit {
+    async fn user_prompt_submit(&self, _: &mut String) -> Result<(), String> {
+        *self.seen.lock() = Repeats::default();
+        Ok(())
+    }
+
+    async fn answered(&self, call: &crate::model::ToolUse, output: &ToolOutput) {
+        let mut hasher = DefaultHasher::new();
+        // A long output is led by the name of its own file, which differs each time.
+        (&call.name, call.input.to_string(), output.exit_code, crate::text::tail(&output.content, 20_000))
+            .hash(&mut hasher);
+        self.seen.lock().push(hasher.finish());
+    }
+
+    async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
+        let (count, warn) = {
+            let mut seen = self.seen.lock();
+            (seen.count(), seen.count() >= WARN_AT && !std::mem::replace(&mut seen.warned, true))
+        };
+        if count >= self.most {
+            let reason = format!("the same calls gave the same results {count} times in a row (GOALGATE_REPEAT_LIMIT)");
+            return Break(Outcome::new(Status::Limit, reason));
+        }
+        if warn {
+            agent.note(format!("[Going nowhere] The same calls gave the same results {count} times. Change approach, or say what stops you.")).await;
+        }
+        Continue(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cycles_count_by_whole_laps() {
+        let count = |calls: &[u64]| {
+            let mut repeats = Repeats::default();
+            calls.iter().for_each(|call| repeats.push(*call));
+            repeats.count()
+        };
+        assert_eq!([count(&[1, 1, 1]), count(&[9, 1, 2, 1, 2, 1]), count(&[1, 1, 1, 2])], [3, 2, 1]);
+    }
+}

@@ -1,0 +1,145 @@
+//! The one loop, for the lead and for every agent that it starts.
+//!
+//! A mechanism is a [`Tool`], a [`Hook`] or a message in the [`Inbox`]. Adding one doesn't edit the loop.
+//! To abort a run, drop its future and call [`Agent::end`].
+
+mod calls;
+mod compaction;
+mod events;
+mod history;
+mod hook;
+mod inbox;
+mod limits;
+mod reply;
+mod tool;
+
+use std::{
+    ops::ControlFlow::{self, Break, Continue},
+    sync::Arc,
+};
+
+pub use compaction::{Compaction, Window};
+pub use events::{Events, Progressing};
+pub use history::History;
+pub use hook::{Advice, Call, Hook, Stop, Stopping};
+pub use inbox::{Expected, Inbox};
+pub use limits::{RepeatLimit, TurnLimit};
+pub use tool::{AnyTool, Context, Effect, Tool, ToolResult, Toolbox};
+
+use crate::{
+    model::Model,
+    protocol::{Activity, Event, Origin, Outcome, Status},
+};
+
+pub struct Agent {
+    pub history: History,
+    pub context: Arc<Context>,
+    pub model: Arc<dyn Model>,
+    pub window: Arc<Window>,
+    pub system: String,
+    pub tools: Toolbox,
+    /// Called in order.
+    pub hooks: Arc<[Arc<dyn Hook>]>,
+    pub replies: reply::Replies,
+}
+
+impl Agent {
+    /// Works on what is in the inbox until a hook, or the lack of one, ends the run.
+    pub async fn run(&mut self) -> Outcome {
+        self.replies.begin();
+        loop {
+            if let Break(outcome) = self.step().await {
+                return outcome;
+            }
+        }
+    }
+
+    async fn step(&mut self) -> ControlFlow<Outcome> {
+        self.context.events.set_activity(Activity::Working).await;
+        self.read_mail().await?;
+        for hook in self.hooks.clone().iter() {
+            hook.before_model(self).await?;
+        }
+        match self.next_reply().await? {
+            reply::Next::AskAgain => {}
+            reply::Next::Calls(calls) => self.run_calls(calls).await,
+            reply::Next::WantsToStop => self.try_to_stop().await?,
+        }
+        Continue(())
+    }
+
+    async fn read_mail(&mut self) -> ControlFlow<Outcome> {
+        let (mut accepted, mut refusal) = (false, None);
+        while let Some((origin, text)) = self.context.inbox.take() {
+            match self.admit(origin, text).await {
+                Ok(text) => {
+                    accepted |= origin != Origin::Note;
+                    self.record(Event::User { origin, text }).await;
+                }
+                Err(reason) => refusal = Some(reason),
+            }
+        }
+        match refusal {
+            Some(reason) if !accepted && !self.replies.has_any() => return Break(Outcome::refused(reason)),
+            Some(reason) => self.context.events.emit(Event::notice(reason)).await,
+            None => {}
+        }
+        Continue(())
+    }
+
+    async fn admit(&self, origin: Origin, mut text: String) -> Result<String, String> {
+        if origin.is_query() {
+            for hook in self.hooks.iter() {
+                hook.user_prompt_submit(&mut text).await?;
+            }
+            self.model.begin_query();
+        }
+        Ok(text)
+    }
+
+    async fn try_to_stop(&mut self) -> ControlFlow<Outcome> {
+        loop {
+            let background = self.context.inbox.is_outstanding();
+            let decision = if background { Stop::Wait } else { Stop::End(Outcome::done()) };
+            let mut stopping =
+                Stopping { messages: self.history.messages(), last_text: self.replies.text(), background, decision };
+            for hook in self.hooks.iter() {
+                hook.stop(&mut stopping).await;
+            }
+            match stopping.decision {
+                Stop::End(outcome) => return Break(outcome),
+                Stop::Block(text) => {
+                    self.record(Event::User { origin: Origin::Gate, text }).await;
+                    return Continue(());
+                }
+                Stop::Wait if self.context.inbox.has_news() => return Continue(()),
+                Stop::Wait => {
+                    self.context.events.set_activity(Activity::Waiting).await;
+                    self.context.inbox.wait().await;
+                }
+            }
+        }
+    }
+
+    /// Closes a run, however it ended: every call gets its result, and the hooks hear of it.
+    pub async fn end(&mut self, mut outcome: Outcome) -> Outcome {
+        self.answer_open_calls().await;
+        if outcome.status != Status::Refused {
+            outcome.text = self.replies.text().to_owned();
+        }
+        for hook in self.hooks.iter() {
+            hook.ended(&mut outcome).await;
+        }
+        outcome
+    }
+
+    /// The only way in which the history changes, so that replaying the log rebuilds it exactly.
+    pub async fn record(&mut self, event: Event) {
+        self.context.events.emit_and(event, |event| self.history.apply(event)).await;
+    }
+
+    /// Adds the harness's own words to the conversation.
+    pub async fn note(&mut self, text: impl Into<String>) {
+        self.record(Event::User { origin: Origin::Note, text: text.into() }).await;
+    }
+}

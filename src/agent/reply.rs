@@ -1,0 +1,177 @@
+//! Gets the model's next reply, and deals with each way in which one can fall short.
+
+use std::{
+    ops::ControlFlow::{self, Break, Continue},
+    sync::{Arc, Weak},
+};
+
+use super::{Agent, Progressing, tool::Pool};
+use crate::{
+    model::{Block, ErrorKind, ModelError, Reply, Request, StopReason, ToolUse, text_of},
+    protocol::{Event, Outcome},
+    text,
+};
+
+const FIRST_MAX_TOKENS: u32 = 8_000;
+const HIGHEST_MAX_TOKENS: u32 = 32_000;
+const MOST_CONTINUATIONS: u32 = 2;
+const MOST_SETBACKS: u32 = 3;
+
+pub enum Next {
+    Calls(Vec<ToolUse>),
+    WantsToStop,
+    AskAgain,
+}
+
+pub struct Replies {
+    max_tokens: u32,
+    /// Replies in a row that were cut at `max_tokens`.
+    cuts: u32,
+    /// Requests in a row that had to be mended and sent again.
+    setbacks: u32,
+    /// This run's last text; `None` before its first reply.
+    text: Option<String>,
+    /// Whether the next reply continues that text.
+    unfinished: bool,
+    /// The pool whose digest was last compared with the history's.
+    checked: Weak<Pool>,
+}
+
+impl Default for Replies {
+    fn default() -> Self {
+        Self { max_tokens: FIRST_MAX_TOKENS, cuts: 0, setbacks: 0, text: None, unfinished: false, checked: Weak::new() }
+    }
+}
+
+impl Replies {
+    pub(super) fn begin(&mut self) {
+        (self.cuts, self.setbacks, self.text) = (0, 0, None);
+    }
+
+    pub(super) fn has_any(&self) -> bool {
+        self.text.is_some()
+    }
+
+    pub fn text(&self) -> &str {
+        self.text.as_deref().unwrap_or_default()
+    }
+}
+
+impl Agent {
+    pub(super) async fn next_reply(&mut self) -> ControlFlow<Outcome, Next> {
+        let pool = self.tools.pool();
+        self.note_prefix(&pool).await;
+        let (messages, max_tokens) = (self.history.messages(), self.replies.max_tokens);
+        let request = Request { system: &self.system, tools: &pool.specs, messages, max_tokens };
+        match self.model.complete(&request, &Progressing::streaming(&self.context.events)).await {
+            Ok(reply) => {
+                self.history.calibrate(reply.usage.prompt());
+                self.take(reply).await
+            }
+            Err(error) => self.recover(error).await,
+        }
+    }
+
+    async fn note_prefix(&mut self, pool: &Arc<Pool>) {
+        if self.history.prefix().is_some() && self.replies.checked.ptr_eq(&Arc::downgrade(pool)) {
+            return;
+        }
+        let prefix = serde_json::to_string(&(&self.system, &pool.specs)).unwrap_or_default();
+        let digest = text::digest(&prefix);
+        if self.history.prefix() != Some(&digest) {
+            self.record(Event::Prefix { digest }).await;
+        }
+        (self.history.prefix_bytes, self.replies.checked) = (prefix.len(), Arc::downgrade(pool));
+    }
+
+    async fn take(&mut self, reply: Reply) -> ControlFlow<Outcome, Next> {
+        match reply.stop {
+            StopReason::Finished | StopReason::Paused => {
+                let calls: Vec<_> = reply.content.iter().filter_map(Block::as_call).cloned().collect();
+                self.keep(reply.content).await;
+                (self.replies.cuts, self.replies.setbacks) = (0, 0);
+                if !calls.is_empty() {
+                    Continue(Next::Calls(calls))
+                } else if reply.stop == StopReason::Paused {
+                    self.note("[Your turn was paused. Go on.]").await;
+                    Continue(Next::AskAgain)
+                } else {
+                    Continue(Next::WantsToStop)
+                }
+            }
+            StopReason::MaxTokens => self.take_cut(reply.content).await,
+            StopReason::WindowFull => {
+                self.recover(ModelError::new(ErrorKind::Overflow { window: None }, "the context window is full")).await
+            }
+            StopReason::Invalid => self.discard("the server discarded its output again and again").await,
+            StopReason::Refused(why) => {
+                self.recover(ModelError::new(ErrorKind::Fatal, format!("it declined to answer ({why})"))).await
+            }
+        }
+    }
+
+    /// First with more room; then keeping the text and asking for the rest. A truncated call never runs.
+    async fn take_cut(&mut self, mut content: Vec<Block>) -> ControlFlow<Outcome, Next> {
+        self.replies.cuts += 1;
+        if self.replies.cuts == 1 {
+            self.replies.max_tokens = HIGHEST_MAX_TOKENS.min(self.replies.max_tokens * 2);
+            self.context.events.emit(Event::Discarded).await;
+            return Continue(Next::AskAgain);
+        }
+        content.retain(|block| block.as_text().is_some());
+        self.keep(content).await;
+        self.replies.unfinished = true;
+        if self.replies.cuts > 1 + MOST_CONTINUATIONS {
+            return Break(
+                self.failure("its reply was cut at the output limit again and again; ask for less at a time"),
+            );
+        }
+        self.note(
+            "[Your reply was cut at the output limit, and no call in it ran. Go on from there, in smaller pieces.]",
+        )
+        .await;
+        Continue(Next::AskAgain)
+    }
+
+    /// The service refuses empty blocks and messages, so none is kept.
+    async fn keep(&mut self, mut content: Vec<Block>) {
+        let said = text_of(&content);
+        let text = self.replies.text.get_or_insert_default();
+        if std::mem::take(&mut self.replies.unfinished) {
+            *text += &said;
+        } else if !said.trim().is_empty() {
+            *text = said;
+        }
+        content.retain(|block| block.as_text().is_none_or(|text| !text.trim().is_empty()));
+        match content.iter().all(Block::is_thinking) {
+            true => self.context.events.emit(Event::Discarded).await,
+            false => self.record(Event::Assistant { content }).await,
+        }
+    }
+
+    async fn discard(&mut self, why: &str) -> ControlFlow<Outcome, Next> {
+        self.context.events.emit(Event::Discarded).await;
+        self.replies.setbacks += 1;
+        if self.replies.setbacks > MOST_SETBACKS { Break(self.failure(why)) } else { Continue(Next::AskAgain) }
+    }
+
+    async fn recover(&mut self, error: ModelError) -> ControlFlow<Outcome, Next> {
+        self.discard(&error.message).await?;
+        match error.kind {
+            ErrorKind::Overflow { window } => {
+                self.window.learn(window, self.history.tokens());
+                self.history.overflowed = true;
+            }
+            ErrorKind::StaleThinking => self.record(Event::Prefix { digest: String::new() }).await,
+            ErrorKind::Fatal if self.replies.max_tokens > FIRST_MAX_TOKENS && error.message.contains("_tokens") => {
+                self.replies.max_tokens /= 2;
+            }
+            _ => return Break(self.failure(error)),
+        }
+        Continue(Next::AskAgain)
+    }
+
+    fn failure(&self, what: impl std::fmt::Display) -> Outcome {
+        Outcome::error(format!("worker ({}): {what}", self.model.id()))
+    }
+}

@@ -1,0 +1,175 @@
+//! What a tool is, and the pool that an agent is offered.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Events, Inbox};
+use crate::{
+    model::{ToolSpec, ToolUse},
+    protocol::ToolOutput,
+    shell::Confinement,
+    text, workspace,
+};
+
+/// One agent's surroundings, as its tools and hooks see them.
+pub struct Context {
+    /// The name that it goes by among other agents.
+    pub name: String,
+    pub events: Events,
+    pub inbox: Inbox,
+    /// Only the user's own query, and its continuations, may ask the user.
+    pub may_ask: AtomicBool,
+    /// The digest of each file as this agent last read or wrote it.
+    pub seen: Mutex<HashMap<PathBuf, u64>>,
+    /// The focus of a compaction that is wanted now.
+    pub wants_compaction: Mutex<Option<String>>,
+    folder: Mutex<PathBuf>,
+}
+
+impl Context {
+    pub fn new(name: &str, folder: PathBuf, events: Events, may_ask: bool) -> Arc<Self> {
+        let (inbox, seen, wants_compaction) = Default::default();
+        Arc::new(Self {
+            name: name.into(),
+            events,
+            inbox,
+            may_ask: may_ask.into(),
+            seen,
+            wants_compaction,
+            folder: folder.into(),
+        })
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.folder.lock().clone()
+    }
+
+    pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
+        workspace::resolve(&self.folder(), Path::new(path)).map_err(|error| format!("{path}: {error}"))
+    }
+}
+
+/// What a call would do, for the hooks that guard it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It touches only goalgate's own state.
+    Internal,
+    Read(String),
+    Write(String),
+    Run(String, Confinement),
+    /// Someone else's code decides.
+    External,
+}
+
+/// An error is a result too: the model reads it and goes on.
+pub type ToolResult = Result<ToolOutput, String>;
+
+/// A built-in tool. Its schema is derived from its input type.
+pub trait Tool: Send + Sync + 'static {
+    type Input: DeserializeOwned + JsonSchema + Send;
+    const NAME: &'static str;
+    const DESCRIPTION: &'static str;
+    /// Whether neighbouring calls in one reply may run side by side.
+    const CONCURRENT: bool = false;
+
+    fn effect(&self, _input: Self::Input) -> Effect {
+        Effect::Internal
+    }
+
+    fn run(&self, input: Self::Input, call_id: &str, context: &Arc<Context>)
+    -> impl Future<Output = ToolResult> + Send;
+}
+
+/// A tool with its input type erased.
+#[async_trait]
+pub trait AnyTool: Send + Sync {
+    fn spec(&self) -> ToolSpec;
+    fn effect(&self, input: &Value) -> Effect;
+    fn is_concurrent(&self) -> bool {
+        false
+    }
+    async fn call(&self, input: &Value, call_id: &str, context: &Arc<Context>) -> ToolResult;
+}
+
+#[async_trait]
+impl<T: Tool> AnyTool for T {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec { name: T::NAME.into(), description: T::DESCRIPTION.into(), input_schema: schema_of::<T::Input>() }
+    }
+
+    fn effect(&self, input: &Value) -> Effect {
+        serde::Deserialize::deserialize(input).map_or(Effect::Internal, |input| Tool::effect(self, input))
+    }
+
+    fn is_concurrent(&self) -> bool {
+        T::CONCURRENT
+    }
+
+    async fn call(&self, input: &Value, call_id: &str, context: &Arc<Context>) -> ToolResult {
+        if input.get(ToolUse::MALFORMED).is_some() {
+            return Err(format!("The arguments for {} are not a JSON object. Send the call again.", T::NAME));
+        }
+        let input = serde::Deserialize::deserialize(input);
+        let input = input
+            .map_err(|error| format!("Bad arguments for {}: {}", T::NAME, text::brief(&error.to_string(), 300)))?;
+        self.run(input, call_id, context).await
+    }
+}
+
+/// Every request carries the schemas, so they say nothing that a model doesn't need.
+fn schema_of<T: JsonSchema>() -> Value {
+    let trim = |schema: &mut Schema| {
+        for noise in ["title", "format", "minimum", "default"] {
+            schema.remove(noise);
+        }
+        // An optional field is one that isn't required; it needn't be nullable as well.
+        if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
+            schema.insert("type".into(), kind);
+        }
+    };
+    let settings =
+        SchemaSettings::draft07().with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true));
+    let mut schema = settings.with_transform(RecursiveTransform(trim)).into_generator().into_root_schema_for::<T>();
+    schema.ensure_object().entry("properties").or_insert_with(|| json!({}));
+    schema.into()
+}
+
+/// The tools of one request.
+#[derive(Clone, Default)]
+pub struct Pool {
+    pub specs: Vec<ToolSpec>,
+    tools: Vec<Arc<dyn AnyTool>>,
+}
+
+impl Pool {
+    pub fn find(&self, name: &str) -> Option<Arc<dyn AnyTool>> {
+        self.specs.iter().zip(&self.tools).find(|(spec, _)| spec.name == name).map(|(_, tool)| tool.clone())
+    }
+}
+
+/// An agent's pool. It only grows, and what is added appears in the next request.
+#[derive(Clone, Default)]
+pub struct Toolbox(Arc<Mutex<Arc<Pool>>>);
+
+impl Toolbox {
+    pub fn add(&self, tool: impl AnyTool + 'static) -> &Self {
+        let mut pool = self.0.lock();
+        let pool = Arc::make_mut(&mut pool);
+        pool.specs.push(tool.spec());
+        pool.tools.push(Arc::new(tool));
+        self
+    }
+
+    pub fn pool(&self) -> Arc<Pool> {
+        self.0.lock().clone()
+    }
+}

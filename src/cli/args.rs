@@ -1,0 +1,139 @@
+//! The command line.
+
+use std::{
+    io::{IsTerminal, stderr, stdin, stdout},
+    path::PathBuf,
+    time::Duration,
+};
+
+use clap::{Parser, Subcommand};
+
+use crate::session::{Options, Reopen};
+
+const AFTER_HELP: &str = "\
+Examples:
+  goalgate demo                                 see it work; needs no key
+  goalgate                                      the dashboard
+  goalgate '/goal `cargo test` exits 0'         work until it does, then exit
+  goalgate -c '/goal resume --tokens 2m'        go on, with a larger budget
+
+A goal is /goal [OPTIONS] CONDITION. Say the end state, how to verify it, and what must not change.
+  --check CMD       must exit 0; the harness runs it itself (repeatable)
+  --protect GLOB    these files must end as they began (repeatable)
+  --tokens 500k, --time 2h, --cost 5, --rounds 8, --check-timeout 1h
+
+Settings come from flags, the environment, ./.env, then the .env in your config folder.
+At the least: ANTHROPIC_API_KEY and MODEL_ID.
+
+Exit codes: 0 achieved or no goal, 1 error, 2 bad usage or settings, 3 failed,
+4 stopped with the goal still active, 130 interrupted.";
+
+/// A coding agent that works until an independent gate finds your goal met.
+#[derive(Clone, Parser)]
+#[command(name = "goalgate", version, after_help = AFTER_HELP, disable_help_subcommand = true)]
+pub struct Args {
+    /// Run this message or slash command, then exit
+    pub prompt: Option<String>,
+    #[command(subcommand)]
+    pub action: Option<Action>,
+
+    /// Print progress to stderr in place of the dashboard
+    #[arg(long, global = true)]
+    pub headless: bool,
+    /// Print one JSON event a line; the last is the result
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Reopen this folder's latest session
+    #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
+    pub continue_latest: bool,
+    /// Reopen this session
+    #[arg(long, value_name = "ID")]
+    pub resume: Option<String>,
+    /// The worker's model, in place of MODEL_ID
+    #[arg(long, value_name = "ID")]
+    pub model: Option<String>,
+    /// Write a Markdown report here on every ending
+    #[arg(long, value_name = "FILE", global = true)]
+    pub report: Option<PathBuf>,
+
+    /// Approve what would be asked; never lifts a denial
+    #[arg(short, long, global = true, help_heading = "Safety")]
+    pub yes: bool,
+    /// Trust this folder's settings for one run
+    #[arg(long, help_heading = "Safety")]
+    pub trust: bool,
+    /// Let commands write here too (repeatable)
+    #[arg(long, value_name = "DIR", help_heading = "Safety")]
+    pub allow_write: Vec<PathBuf>,
+    /// Cut commands off from the network
+    #[arg(long, help_heading = "Safety")]
+    pub offline: bool,
+    /// Run commands unconfined, as in a container
+    #[arg(long, help_heading = "Safety")]
+    pub no_sandbox: bool,
+    /// While a goal is active, deny a question that is unanswered this long
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_time, help_heading = "Safety")]
+    pub ask_timeout: Duration,
+}
+
+#[derive(Clone, Subcommand)]
+pub enum Action {
+    /// Watch a scripted goal be blocked and then achieved; needs no key
+    Demo,
+    /// Trust this folder's settings as they are now
+    Trust,
+    /// Print a session's goal as Markdown, or as JSON with --json
+    Report {
+        /// The session; this folder's latest goal by default
+        id: Option<String>,
+    },
+    /// List this folder's sessions, or delete some
+    Sessions {
+        /// Those of every folder
+        #[arg(long)]
+        all: bool,
+        #[command(subcommand)]
+        action: Option<SessionsAction>,
+    },
+    /// Watch every session on this machine
+    Board,
+}
+
+#[derive(Clone, Subcommand)]
+pub enum SessionsAction {
+    /// Delete sessions, with their outputs and snapshots
+    #[command(alias = "rm")]
+    Delete {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}
+
+fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    time.ok().filter(|time| !time.is_zero()).ok_or("expected a time such as 90s or 10m")
+}
+
+impl Args {
+    pub fn wants_dashboard(&self) -> bool {
+        let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        !self.headless && !self.json && !is_dumb && stdin().is_terminal() && stdout().is_terminal()
+    }
+
+    /// Whether there is a person to ask.
+    pub fn is_attended(&self) -> bool {
+        self.wants_dashboard() || (stdin().is_terminal() && stderr().is_terminal())
+    }
+
+    pub fn session_options(&self) -> Options {
+        Options {
+            reopen: self.resume.clone().map(Reopen::Id).or(self.continue_latest.then_some(Reopen::Latest)),
+            attended: self.is_attended(),
+            yes: self.yes,
+            ask_timeout: self.ask_timeout,
+            sandbox: !self.no_sandbox,
+            offline: self.offline,
+            allow_write: self.allow_write.clone(),
+        }
+    }
+}

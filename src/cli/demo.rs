@@ -1,0 +1,107 @@
+//! `goalgate demo`: the real loop, tools and gate on a scratch project, with the model's replies from a script.
+
+use std::{collections::VecDeque, fs, io, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Failure, args::Args};
+use crate::{
+    config::{Dirs, Source, Sources, Trust, Variables},
+    model::{Block, Model, ModelError, Models, Observer, Progress, Reply, Request, StopReason, ToolUse, Usage},
+    session::{AgentSession, Options},
+};
+
+const MODEL: &str = "scripted demo";
+const NOTICE: &str =
+    "This is a demo in a scratch folder. The model's replies come from a script; the tools, checks and gate are real.";
+const TOTAL: &str = include_str!("../../assets/demo/total.sh");
+const FILES: [(&str, &str); 3] =
+    [("total.sh", TOTAL), ("total.sh.orig", TOTAL), ("test.sh", include_str!("../../assets/demo/test.sh"))];
+
+#[derive(Deserialize)]
+struct Script {
+    goal: String,
+    worker: VecDeque<Step>,
+    evaluator: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    #[serde(default)]
+    say: String,
+    call: Option<(String, Value)>,
+}
+
+struct Scripted {
+    steps: Mutex<VecDeque<Step>>,
+    /// What it says once the script is over.
+    afterwards: &'static str,
+    /// The time that a word takes, so that a person can follow.
+    pace: Duration,
+}
+
+#[async_trait]
+impl Model for Scripted {
+    fn id(&self) -> &str {
+        MODEL
+    }
+
+    async fn complete(&self, request: &Request<'_>, observer: &dyn Observer) -> Result<Reply, ModelError> {
+        let step = self.steps.lock().pop_front().unwrap_or(Step { say: self.afterwards.into(), call: None });
+        tokio::time::sleep(self.pace * 15).await;
+        for word in step.say.split_inclusive(' ') {
+            observer.notice(Progress::Text(word.into())).await;
+            tokio::time::sleep(self.pace).await;
+        }
+        let call = step
+            .call
+            .map(|(name, input)| Block::ToolUse(ToolUse::new(format!("call_{}", request.messages.len()), name, input)));
+        let content: Vec<_> = [Block::text(step.say)].into_iter().chain(call).collect();
+        let tokens = |json: Value| json.to_string().len() as u64 / 4;
+        let usage = Usage {
+            input: tokens(serde_json::json!(request.messages)),
+            output: tokens(serde_json::json!(content)),
+            ..Usage::default()
+        };
+        Ok(Reply { model: MODEL.into(), content, stop: StopReason::Finished, usage })
+    }
+}
+
+pub async fn run(args: &Args) -> Result<u8, Failure> {
+    let script: Script =
+        serde_json::from_str(include_str!("../../assets/demo/script.json")).map_err(io::Error::other)?;
+    let scratch = tempfile::Builder::new().prefix("goalgate-demo-").tempdir()?;
+    let home = scratch.path().canonicalize()?;
+    let (folder, dirs) = (home.join("shop"), Dirs { config: home.join("config"), data: home.join("data"), home });
+    fs::create_dir(&folder)?;
+    FILES.iter().try_for_each(|(name, content)| fs::write(folder.join(name), content))?;
+
+    let mut variables = Variables::default();
+    variables.set(Source::Flag, "MODEL_ID", MODEL);
+    variables.set(Source::Flag, "ANTHROPIC_API_KEY", "unused");
+    let trust = Trust::load(&folder, &dirs)?;
+    let settings = Sources::fixed(folder, dirs, variables).resolve(&trust)?;
+
+    let pace = Duration::from_millis(if args.wants_dashboard() { 35 } else { 0 });
+    let verdicts = script.evaluator.iter().map(|verdict| Step { say: verdict.to_string(), call: None });
+    let models = Models {
+        worker: Arc::new(Scripted {
+            steps: script.worker.into(),
+            afterwards: "The demo's script is over. Type `q` to quit.",
+            pace,
+        }),
+        evaluator: Arc::new(Scripted {
+            steps: Mutex::new(verdicts.collect()),
+            afterwards: r#"{"ok": false, "needs_user": true, "reason": "The demo's script is over."}"#,
+            pace,
+        }),
+    };
+    let mut session =
+        AgentSession::start(settings.clone(), models, Options { reopen: None, ..args.session_options() })?;
+    session.opening.greeting = Some(NOTICE);
+    let goal = crate::protocol::Command::parse(&script.goal).map_err(Failure::Usage)?;
+    super::run::present(args, &settings, session, Some(goal), crate::tui::Stay::UntilQuit).await.map(|ended| ended.code)
+}

@@ -1,0 +1,73 @@
+//! Arguments, wiring and subcommands.
+
+mod args;
+mod demo;
+mod run;
+mod sessions;
+mod trust;
+
+use std::{io, process::ExitCode};
+
+use args::{Action, Args};
+use clap::Parser;
+
+use crate::{
+    config::ConfigError,
+    headless::{self, say},
+    protocol::{Event, Outcome, Status},
+    session::SessionError,
+    store::StoreError,
+};
+
+/// Why goalgate stops before, or outside, a run.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Session(#[from] SessionError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Runs the `goalgate` command.
+pub fn main() -> ExitCode {
+    let args = Args::parse();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let ended = runtime.map_err(Failure::from).and_then(|runtime| {
+        let ended = runtime.block_on(dispatch(&args));
+        // A snapshot that is still being taken is of no use to anyone now.
+        runtime.shutdown_background();
+        ended
+    });
+    ExitCode::from(ended.unwrap_or_else(|failure| {
+        let status = if matches!(failure, Failure::Io(_)) { Status::Error } else { Status::Refused };
+        say(io::stderr(), &format!("goalgate: {failure}"));
+        if args.json {
+            let _ = headless::print_json(&Event::Result(Outcome::new(status, failure.to_string())));
+        }
+        status.exit_code()
+    }))
+}
+
+async fn dispatch(args: &Args) -> Result<u8, Failure> {
+    if let (Some(prompt), Some(_)) = (&args.prompt, &args.action) {
+        return Err(Failure::Usage(format!("put the whole prompt in quotes: goalgate \"{prompt} …\"")));
+    }
+    match &args.action {
+        None => run::run(args.clone()).await,
+        Some(Action::Demo) => demo::run(args).await,
+        Some(Action::Board) => run::board(args.clone()).await,
+        Some(Action::Trust) => trust::record().map(|()| 0),
+        Some(Action::Report { id }) => sessions::report(id.as_deref(), args.json).map(|()| 0),
+        Some(Action::Sessions { all, action }) => sessions::manage(*all, action.as_ref()).map(|()| 0),
+    }
+}
+
+fn working_folder() -> io::Result<std::path::PathBuf> {
+    std::env::current_dir().map_err(|error| io::Error::other(format!("can't read the working folder: {error}")))
+}

@@ -1,0 +1,51 @@
+//! `goalgate sessions` and `goalgate report`.
+
+use std::io;
+
+use super::{Failure, args::SessionsAction, working_folder};
+use crate::{config::Dirs, headless::say, report::Report, store::SessionDir, text};
+
+pub fn report(id: Option<&str>, as_json: bool) -> Result<(), Failure> {
+    let dirs = Dirs::locate()?;
+    let sessions = match id {
+        Some(id) => vec![SessionDir::find(&dirs, id)?],
+        None => SessionDir::list(&dirs, Some(&working_folder()?)),
+    };
+    for session in sessions {
+        let summary = session.read()?.summary;
+        if summary.goal.is_some() {
+            let report = Report::new(&summary);
+            say(io::stdout(), &if as_json { report.json() } else { report.markdown() });
+            return Ok(());
+        }
+    }
+    let place = id.map_or("any of this folder's sessions".into(), |id| format!("session {id}"));
+    Err(Failure::Usage(format!("there is nothing to report: no goal was set in {place}")))
+}
+
+pub fn manage(all: bool, action: Option<&SessionsAction>) -> Result<(), Failure> {
+    let dirs = Dirs::locate()?;
+    if let Some(SessionsAction::Delete { ids }) = action {
+        for id in ids {
+            SessionDir::find(&dirs, id)?.delete()?;
+            say(io::stdout(), &format!("Deleted {id}"));
+        }
+        return Ok(());
+    }
+    let folder = working_folder()?;
+    let sessions = SessionDir::list(&dirs, (!all).then_some(&folder));
+    if sessions.is_empty() {
+        say(io::stderr(), if all { "No sessions." } else { "No sessions in this folder; --all lists every folder's." });
+    }
+    for session in sessions {
+        let line = match session.read() {
+            Ok(reader) => {
+                let place = if all { format!("{}  ", dirs.abbreviate(&reader.header.folder)) } else { String::new() };
+                format!("{:17}  {place}{}", reader.summary.state().word(), text::brief(reader.title(), 80))
+            }
+            Err(error) => error.to_string(),
+        };
+        say(io::stdout(), &format!("{}  {line}", session.id));
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! Trusting a folder: by `goalgate trust`, by `--trust`, or by one question.
+
+use std::io::{self, Write};
+
+use super::{Failure, args::Args, working_folder};
+use crate::{
+    config::{Dirs, Grant, Sources, Trust},
+    headless::say,
+    text,
+};
+
+fn describe(grants: &[Grant]) -> String {
+    let lines = grants
+        .iter()
+        .flat_map(|grant| grant.effects.iter().map(|effect| format!("  {}: {}", grant.file, text::revealed(effect))));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+pub fn record() -> Result<(), Failure> {
+    let sources = Sources::read(&working_folder()?, Dirs::locate()?)?;
+    let (grants, mut trust) = (sources.grants()?, Trust::load(&sources.folder, &sources.dirs)?);
+    trust.accept(&grants);
+    trust.save()?;
+    match grants.is_empty() {
+        true => say(io::stdout(), "Nothing in this folder needs trust."),
+        false => say(io::stdout(), &format!("Trusted, until these change:\n{}", describe(&grants))),
+    }
+    Ok(())
+}
+
+/// The trust for this run, asking for what is missing if someone is there.
+pub fn establish(args: &Args, sources: &Sources) -> Result<Trust, Failure> {
+    let (grants, mut trust) = (sources.grants()?, Trust::load(&sources.folder, &sources.dirs)?);
+    let missing: Vec<_> = grants.iter().filter(|grant| !trust.covers(grant)).cloned().collect();
+    if args.trust {
+        trust.accept(&grants);
+    } else if !missing.is_empty() && args.is_attended() {
+        say(io::stderr(), &format!("The settings in {} would:\n{}", sources.folder.display(), describe(&missing)));
+        // What was typed ahead is no answer.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        write!(io::stderr(), "Trust this folder? [y/N] ")?;
+        if io::stdin().lines().next().transpose()?.is_some_and(|line| crate::headless::is_yes(&line)) {
+            trust.accept(&grants);
+            trust.save()?;
+        }
+    }
+    Ok(trust)
+}

@@ -1,0 +1,76 @@
+//! A project can always tighten the rules. What would loosen them waits until the user trusts it.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ConfigError, Dirs, write_private};
+use crate::text;
+
+const VERSION: u32 = 1;
+
+/// Something in a project that counts only once trusted. Trust is bound to its content.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    /// The file, relative to the project.
+    pub file: String,
+    /// What trusting it would do, a line each.
+    pub effects: Vec<String>,
+    pub if_untrusted: IfUntrusted,
+    digest: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfUntrusted {
+    /// Going on without it would send the user's work somewhere they didn't expect.
+    Stop,
+    Skip,
+}
+
+impl Grant {
+    pub fn new(file: &str, content: &str, effects: Vec<String>, if_untrusted: IfUntrusted) -> Self {
+        Self { file: file.to_owned(), effects, if_untrusted, digest: text::digest(format!("{file}\0{content}")) }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    digests: Vec<String>,
+}
+
+/// What the user has trusted in one folder.
+pub struct Trust {
+    path: PathBuf,
+    digests: Vec<String>,
+}
+
+impl Trust {
+    pub fn load(folder: &Path, dirs: &Dirs) -> Result<Self, ConfigError> {
+        let path = dirs.project(folder).join("trust.json");
+        let content = text::read_optional(&path).map_err(|error| ConfigError::file(&path, error))?;
+        let record: Record = match content {
+            Some(content) => serde_json::from_str(&content)
+                .map_err(|error| ConfigError::file(&path, format!("{error}; delete it and trust the folder again")))?,
+            None => Record::default(),
+        };
+        if record.version > VERSION {
+            return Err(ConfigError::file(&path, "written by a newer goalgate; upgrade to read it"));
+        }
+        Ok(Self { path, digests: record.digests })
+    }
+
+    pub fn covers(&self, grant: &Grant) -> bool {
+        self.digests.contains(&grant.digest)
+    }
+
+    /// Trusts exactly these, for this run.
+    pub fn accept(&mut self, grants: &[Grant]) {
+        self.digests = grants.iter().map(|grant| grant.digest.clone()).collect();
+    }
+
+    pub fn save(&self) -> Result<(), ConfigError> {
+        let record = serde_json::json!(Record { version: VERSION, digests: self.digests.clone() });
+        write_private(&self.path, record.to_string()).map_err(|error| ConfigError::file(&self.path, error))
+    }
+}

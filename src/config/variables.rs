@@ -1,0 +1,139 @@
+//! Named settings, and the sources that may set them.
+
+use std::{collections::BTreeMap, fmt, path::Path};
+
+use super::{ConfigError, Dirs};
+use crate::text;
+
+pub const KEY_NAMES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"];
+
+/// These choose where keys and code go, so a project's `.env` sets them only once it is trusted.
+pub const GUARDED_NAMES: [&str; 5] =
+    ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOALGATE_PROVIDER", "GOAL_EVALUATOR_PROVIDER", "GOALGATE_PASS_ENV"];
+
+const OTHER_NAMES: [&str; 8] = [
+    "MODEL_ID",
+    "GOAL_EVALUATOR_MODEL_ID",
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "FALLBACK_MODEL_ID",
+    "MAX_TURNS",
+    "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP",
+    "GOALGATE_CONTEXT_WINDOW",
+    "GOALGATE_REPEAT_LIMIT",
+];
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    KEY_NAMES.into_iter().chain(GUARDED_NAMES).chain(OTHER_NAMES)
+}
+
+/// Highest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Flag,
+    Environment,
+    Project,
+    User,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Flag => "the command line",
+            Self::Environment => "the environment",
+            Self::Project => "this folder's .env",
+            Self::User => "the .env in your config folder",
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Variable<'a> {
+    pub name: &'static str,
+    pub value: &'a str,
+    pub source: Source,
+}
+
+impl Variable<'_> {
+    pub fn refuse(&self, expected: &'static str) -> ConfigError {
+        let value = if KEY_NAMES.contains(&self.name) { "…".into() } else { text::brief(self.value, 80) };
+        ConfigError::BadValue { name: self.name, value, place: self.source.to_string(), expected }
+    }
+}
+
+/// Every value that any source gives to one of our names.
+#[derive(Clone, Default)]
+pub struct Variables(BTreeMap<(Source, &'static str), String>);
+
+impl Variables {
+    pub fn load(folder: &Path, dirs: &Dirs) -> Result<Self, ConfigError> {
+        let mut variables = Self::default();
+        for name in names() {
+            variables.set(Source::Environment, name, &std::env::var_os(name).unwrap_or_default().to_string_lossy());
+        }
+        for (source, path) in [(Source::Project, folder.join(".env")), (Source::User, dirs.config.join(".env"))] {
+            let content = text::read_optional(&path).map_err(|error| ConfigError::file(&path, error))?;
+            variables.read_dotenv(source, &content.unwrap_or_default()).map_err(|why| ConfigError::file(&path, why))?;
+        }
+        Ok(variables)
+    }
+
+    /// An empty value means unset.
+    pub fn set(&mut self, source: Source, name: &'static str, value: &str) {
+        match value.trim() {
+            "" => self.0.remove(&(source, name)),
+            value => self.0.insert((source, name), value.to_owned()),
+        };
+    }
+
+    /// Parses our lines one at a time, so that another program's line can neither fail nor swallow them.
+    pub fn read_dotenv(&mut self, source: Source, content: &str) -> Result<(), String> {
+        for (index, line) in content.lines().enumerate() {
+            let Some((left, _)) = line.split_once('=') else { continue };
+            let left = left.trim().trim_start_matches("export ").trim();
+            let Some(name) = names().find(|name| *name == left) else { continue };
+            match dotenvy::from_read_iter(line.as_bytes()).next() {
+                Some(Ok((_, value))) => self.set(source, name, &value),
+                _ => return Err(format!("line {}: can't read {name}; put its value in single quotes", index + 1)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Highest source first.
+    pub fn all(&self) -> impl Iterator<Item = Variable<'_>> {
+        self.0.iter().map(|(&(source, name), value)| Variable { name, value, source })
+    }
+
+    pub fn get(&self, name: &str) -> Option<Variable<'_>> {
+        self.all().find(|variable| variable.name == name)
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.get(name).map(|variable| variable.value.to_owned())
+    }
+
+    pub fn number(&self, name: &str, least: u32, expected: &'static str) -> Result<Option<u32>, ConfigError> {
+        let parse = |v: Variable<'_>| v.value.parse().ok().filter(|n| *n >= least).ok_or_else(|| v.refuse(expected));
+        self.get(name).map(parse).transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_programs_lines_are_passed_over() {
+        let mut variables = Variables::default();
+        let content = "APP=\"never closed\r\nexport MODEL_ID = 'a b' # why\r\n#MAX_TURNS=3\r\nFALLBACK_MODEL_ID=\r\n";
+        variables.read_dotenv(Source::Project, content).unwrap();
+        let found: Vec<_> = variables.all().map(|v| (v.name, v.value)).collect();
+        assert_eq!(found, [("MODEL_ID", "a b")]);
+    }
+
+    #[test]
+    fn our_own_bad_line_is_named_without_its_value() {
+        let error = Variables::default().read_dotenv(Source::User, "\nANTHROPIC_API_KEY=\"secret").unwrap_err();
+        assert_eq!(error, "line 2: can't read ANTHROPIC_API_KEY; put its value in single quotes");
+    }
+}

@@ -1,0 +1,275 @@
+//! Holds the goal, and applies each decision to it.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{Decision, Evaluator, Facts, Goal, GoalState, Limit, Part, Phase, Terms, Verdict, decide};
+use crate::model::Message;
+
+/// How things stand when the worker wants to stop.
+#[derive(Clone, Copy)]
+pub enum Turn<'a> {
+    /// Background work is running, or its result hasn't reached the worker.
+    BackgroundWork,
+    /// Nothing is outstanding.
+    Finished {
+        /// The worker's history.
+        conversation: &'a [Message],
+        /// What the host saw for itself.
+        facts: &'a Facts,
+    },
+}
+
+/// Whose model call it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Spender {
+    /// The worker, or an agent that it started.
+    Worker,
+    /// The evaluator.
+    Evaluator,
+}
+
+/// The goal of one conversation. It can be shared: a goal may be cleared while its evaluation is in flight.
+pub struct GoalController {
+    evaluator: Box<dyn Evaluator>,
+    block_cap: u32,
+    inner: Mutex<Inner>,
+}
+
+#[derive(Default)]
+struct Inner {
+    goal: Option<GoalState>,
+    /// When the running clock was last read.
+    clock: Option<Instant>,
+    /// Counts what the user has done to the goal, so that a verdict from before can be dropped.
+    epoch: u64,
+    /// Counts every change that a `goal_status` event should report.
+    revision: u64,
+    blocks: u32,
+    last_round: Option<(Vec<i32>, Vec<Part>)>,
+}
+
+impl Inner {
+    /// The goal, with its clock brought up to date.
+    fn goal(&mut self) -> Option<&mut GoalState> {
+        let goal = self.goal.as_mut()?;
+        if let Some(clock) = &mut self.clock {
+            let passed = std::mem::replace(clock, Instant::now()).elapsed().as_secs_f64();
+            goal.duration += passed;
+            goal.spent.seconds += passed;
+        }
+        goal.blocks = self.blocks;
+        Some(goal)
+    }
+
+    fn active(&mut self) -> Option<&mut GoalState> {
+        self.goal().filter(|goal| goal.phase.is_active())
+    }
+
+    /// Moves an active goal to `phase`.
+    fn enter(&mut self, phase: Phase) -> Option<GoalState> {
+        let goal = self.active()?;
+        let changed = std::mem::replace(&mut goal.phase, phase) != phase;
+        let goal = goal.clone();
+        self.clock = (phase == Phase::Working).then(Instant::now);
+        self.revision += u64::from(changed);
+        self.epoch += u64::from(changed);
+        Some(goal)
+    }
+}
+
+impl GoalController {
+    /// A controller with no goal, which allows `block_cap` consecutive blocks unless a goal sets its own cap.
+    pub fn new(evaluator: impl Evaluator + 'static, block_cap: u32) -> Self {
+        Self { evaluator: Box::new(evaluator), block_cap, inner: Mutex::default() }
+    }
+
+    /// Sets the goal, replacing any other, and starts its clock.
+    pub fn set_goal(&self, Goal { condition, terms }: Goal) -> GoalState {
+        let (id, block_cap) = (format!("{:08x}", fastrand::u32(..)), terms.rounds.unwrap_or(self.block_cap));
+        let goal = GoalState { id, condition, block_cap, terms, ..GoalState::default() };
+        self.replace(Some(goal.clone()));
+        goal
+    }
+
+    fn replace(&self, goal: Option<GoalState>) {
+        let mut inner = self.inner.lock();
+        let clock = goal.as_ref().filter(|goal| goal.phase == Phase::Working).map(|_| Instant::now());
+        *inner = Inner { goal, clock, epoch: inner.epoch + 1, revision: inner.revision + 1, ..Inner::default() };
+    }
+
+    /// Goes on from a session's `goal_status` events. A goal that was active comes back paused, with its
+    /// evaluations, time and tokens at zero and its budgets as spent as they were. An ended one only shows.
+    pub fn restore(&self, events: impl IntoIterator<Item = GoalState>) {
+        self.replace(events.into_iter().last().map(|goal| {
+            if !goal.phase.is_active() {
+                return goal;
+            }
+            let block_cap = goal.terms.rounds.unwrap_or(self.block_cap);
+            GoalState {
+                phase: Phase::Paused,
+                iterations: 0,
+                duration: 0.0,
+                tokens: 0,
+                same_rounds: 0,
+                block_cap,
+                ..goal
+            }
+        }));
+    }
+
+    /// Gives up the active goal, if there is one, and returns it.
+    pub fn clear(&self) -> Option<GoalState> {
+        self.inner.lock().enter(Phase::Cleared)
+    }
+
+    /// Keeps the active goal and stops its clock, until the next query.
+    pub fn pause(&self) -> Option<GoalState> {
+        self.inner.lock().enter(Phase::Paused)
+    }
+
+    /// Call this for each new user query, but not for a background result: it resets the count of blocks.
+    pub fn begin_query(&self) {
+        let mut inner = self.inner.lock();
+        inner.revision += u64::from(std::mem::take(&mut inner.blocks) > 0);
+        inner.enter(Phase::Working);
+    }
+
+    /// Changes the active goal's budgets, or adds checks.
+    pub fn amend(&self, changes: Terms) -> Option<GoalState> {
+        let mut inner = self.inner.lock();
+        let goal = inner.active()?;
+        let before = goal.terms.clone();
+        goal.terms.amend(changes);
+        goal.block_cap = goal.terms.rounds.unwrap_or(self.block_cap);
+        let goal = goal.clone();
+        inner.revision += u64::from(goal.terms != before);
+        Some(goal)
+    }
+
+    /// The active goal, or the last one if it was achieved or failed.
+    pub fn status(&self) -> Option<GoalState> {
+        self.inner.lock().goal().filter(|goal| goal.phase != Phase::Cleared).cloned()
+    }
+
+    /// The active goal.
+    pub fn active(&self) -> Option<GoalState> {
+        self.inner.lock().active().cloned()
+    }
+
+    /// The state to emit as a `goal_status` event, if it has changed since `seen`, which is brought up to date.
+    pub fn news(&self, seen: &mut u64) -> Option<GoalState> {
+        let mut inner = self.inner.lock();
+        (std::mem::replace(seen, inner.revision) != inner.revision).then(|| inner.goal().cloned())?
+    }
+
+    /// Counts a model call against the active goal, and returns the goal.
+    pub fn record_spend(&self, spender: Spender, tokens: u64, cost: Option<f64>) -> Option<GoalState> {
+        let mut inner = self.inner.lock();
+        let goal = inner.active()?;
+        goal.tokens = goal.tokens.saturating_add(if spender == Spender::Worker { tokens } else { 0 });
+        goal.spent.tokens = goal.spent.tokens.saturating_add(tokens);
+        goal.spent.cost = cost.map(|cost| cost + goal.spent.cost.unwrap_or(0.0)).or(goal.spent.cost);
+        Some(goal.clone())
+    }
+
+    /// The active goal's first spent budget. Test it before each model call.
+    pub fn spent_budget(&self) -> Option<Limit> {
+        self.inner.lock().active()?.spent_budget()
+    }
+
+    /// What is left of the active goal's time budget.
+    pub fn time_left(&self) -> Option<Duration> {
+        let mut inner = self.inner.lock();
+        let goal = inner.active()?;
+        Duration::try_from_secs_f64((goal.terms.seconds? - goal.spent.seconds).max(0.0)).ok()
+    }
+
+    /// Counts one block toward the cap, whoever asked for it. Past the cap, the run must end.
+    pub fn count_block(&self) -> Result<(), Limit> {
+        self.count_block_in(&mut self.inner.lock())
+    }
+
+    fn count_block_in(&self, inner: &mut Inner) -> Result<(), Limit> {
+        let cap = inner.active().map(|goal| goal.block_cap);
+        if inner.blocks < cap.unwrap_or(self.block_cap) {
+            inner.blocks += 1;
+            return Ok(());
+        }
+        let blocked = format!("the Stop hook blocked {} consecutive turns", inner.blocks);
+        Err(match cap {
+            Some(cap) => Limit {
+                reason: format!("goal remains active, but {blocked}"),
+                remedy: format!("/goal resume --rounds {}", cap.saturating_mul(2).max(1)),
+            },
+            None => Limit { reason: blocked, remedy: String::new() },
+        })
+    }
+
+    /// Decides whether the worker may stop, and applies that to the goal.
+    ///
+    /// If the goal is cleared, paused or replaced meanwhile, the verdict is dropped and nothing changes.
+    pub async fn evaluate_after_turn(&self, turn: Turn<'_>) -> Decision {
+        let (epoch, goal) = {
+            let mut inner = self.inner.lock();
+            (inner.epoch, inner.active().cloned())
+        };
+        let (goal, conversation, facts) = match (goal, turn) {
+            (None, _) => return Decision::Allow,
+            (Some(goal), _) if goal.phase == Phase::Paused => return Decision::Paused("the goal is paused".into()),
+            (Some(_), Turn::BackgroundWork) => return Decision::Defer,
+            (Some(goal), Turn::Finished { conversation, facts }) => (goal, conversation, facts),
+        };
+        if let Some(limit) = goal.spent_budget() {
+            self.pause();
+            return Decision::Limit(limit);
+        }
+        let verdict = self.evaluator.evaluate(&goal.condition, conversation, facts).await;
+        let mut inner = self.inner.lock();
+        if inner.epoch != epoch {
+            let kept = inner.active().map(|_| Decision::Paused("the goal changed while it was being judged".into()));
+            return kept.unwrap_or(Decision::Allow);
+        }
+        self.apply(&mut inner, facts, verdict.map_err(|error| error.0))
+    }
+
+    fn apply(&self, inner: &mut Inner, facts: &Facts, verdict: Result<Verdict, String>) -> Decision {
+        let round = verdict
+            .as_ref()
+            .ok()
+            .map(|v| (facts.checks.iter().map(|check| check.exit_code).collect(), v.parts.clone()));
+        let same = facts.files_unchanged && std::mem::replace(&mut inner.last_round, round.clone()) == round;
+        inner.last_round = round;
+        inner.revision += 1;
+        let Some(goal) = inner.active() else { return Decision::Allow };
+        let mut decision = verdict.map_or_else(Decision::Error, |verdict| {
+            goal.iterations += 1;
+            goal.same_rounds = if same { goal.same_rounds + 1 } else { 1 };
+            let decision = decide(goal, facts, &verdict);
+            goal.parts = verdict.parts;
+            decision
+        });
+        let (phase, reason) = match &decision {
+            Decision::Achieved(reason) => (Phase::Achieved, reason),
+            Decision::Failed(reason) => (Phase::Failed, reason),
+            Decision::Block { reason, .. } => (Phase::Working, reason),
+            Decision::Paused(reason) | Decision::Error(reason) | Decision::Limit(Limit { reason, .. }) => {
+                (Phase::Paused, reason)
+            }
+            Decision::Allow | Decision::Defer => return decision,
+        };
+        goal.reason = reason.clone();
+        if phase != Phase::Working {
+            inner.enter(phase);
+        } else if let Err(limit) = self.count_block_in(inner) {
+            inner.enter(Phase::Paused);
+            decision = Decision::Limit(limit);
+        }
+        decision
+    }
+}
+
+#[cfg(test)]
+mod tests;

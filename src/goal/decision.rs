@@ -1,0 +1,95 @@
+//! The gate's decision: a pure function of the goal, the facts and the verdict.
+
+use std::fmt::Write;
+
+use super::{Facts, Finding, GoalState, Limit, Verdict};
+use crate::text;
+
+/// Characters of failing output in a block message, shared by the checks.
+const OUTPUT_BUDGET: usize = 6000;
+
+/// What happens when the worker wants to stop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// There is no goal to hold it to, so the run ends.
+    Allow,
+    /// Background work is running: wait for it.
+    Defer,
+    /// The goal is met, for this reason.
+    Achieved(String),
+    /// The goal can't be met, for this reason.
+    Failed(String),
+    /// The goal isn't met yet, so the work goes on.
+    Block {
+        /// Why not.
+        reason: String,
+        /// The user message that sends the worker back.
+        message: String,
+    },
+    /// A cap or budget is reached. The goal is kept.
+    Limit(Limit),
+    /// Only a person can move this on. The goal is kept.
+    Paused(String),
+    /// There is no verdict. The goal is kept.
+    Error(String),
+}
+
+/// Decides a round. `goal` is as it stood before any block that this round adds.
+pub fn decide(goal: &GoalState, facts: &Facts, verdict: &Verdict) -> Decision {
+    let reason = match (verdict.finding, objection(goal, facts, verdict)) {
+        (Finding::Impossible, _) => return Decision::Failed(verdict.reason.clone()),
+        (Finding::NeedsUser, _) => return Decision::Paused(verdict.reason.clone()),
+        (Finding::Met, None) => return Decision::Achieved(verdict.reason.clone()),
+        (Finding::Met, Some(objection)) => {
+            format!("{objection}, which overrules the evaluator's yes ({})", verdict.reason)
+        }
+        (Finding::NotMet, _) => verdict.reason.clone(),
+    };
+    let message = block_message(goal, facts, &reason);
+    Decision::Block { reason, message }
+}
+
+/// What stands against a yes.
+fn objection(goal: &GoalState, facts: &Facts, verdict: &Verdict) -> Option<String> {
+    let was_run = |command: &String| facts.checks.iter().any(|check| check.command == *command);
+    if let Some(check) = facts.checks.iter().find(|check| !check.passed()) {
+        Some(format!("`{}` exited {}", check.command, check.exit_code))
+    } else if let Some(command) = goal.terms.checks.iter().find(|command| !was_run(command)) {
+        Some(format!("`{command}` was not run"))
+    } else if !facts.protected_changed.is_empty() {
+        Some(format!("protected files changed: {}", text::list(&facts.protected_changed, 3)))
+    } else {
+        verdict.parts.iter().find(|part| !part.met).map(|part| format!("a part is unmet: {}", part.text))
+    }
+}
+
+fn block_message(goal: &GoalState, facts: &Facts, reason: &str) -> String {
+    let mut message = format!(
+        "[Goal still active]\nCondition: {}\nEvaluator: {reason}\nContinue working and surface the missing evidence.",
+        goal.condition
+    );
+    if goal.is_stalled() {
+        let _ = write!(
+            message,
+            "\n\nNothing has changed in {} rounds. Change approach, or say what stops you.",
+            goal.same_rounds
+        );
+    }
+    let failed: Vec<_> = facts.checks.iter().filter(|check| !check.passed()).collect();
+    for check in &failed {
+        let output = text::tail(&check.output, OUTPUT_BUDGET / failed.len()).trim_end();
+        let _ = write!(
+            message,
+            "\n\nThe harness ran this check, and it failed. {}\n$ {}\nexit_code={}\n{output}",
+            check.note, check.command, check.exit_code
+        );
+    }
+    if !facts.protected_changed.is_empty() {
+        let _ = write!(
+            message,
+            "\n\nPut these protected files back as they were: {}",
+            text::list(&facts.protected_changed, 50)
+        );
+    }
+    message
+}

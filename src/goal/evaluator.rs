@@ -1,0 +1,105 @@
+//! The independent judge.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, Ordering::Relaxed},
+};
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::{Facts, Verdict, conversation};
+use crate::{
+    model::{ErrorKind, Message, Model, Observer, Request, StopReason, text_of},
+    text,
+};
+
+const PROMPT: &str = include_str!("../../assets/prompts/evaluator.md");
+const CONVERSATION_BUDGET: usize = 24_000;
+const SMALLEST_BUDGET: usize = 1_500;
+const ANSWER_TOKENS: u32 = 512;
+const THINKING_TOKENS: u32 = 4096;
+const TRIES: u32 = 2;
+
+/// Why there is no verdict. The goal is kept.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct EvaluatorError(pub String);
+
+/// Judges whether a condition holds. It gets no tools, and can't act.
+#[async_trait]
+pub trait Evaluator: Send + Sync {
+    /// A verdict on the condition, given the worker's conversation and the harness's facts.
+    async fn evaluate(
+        &self,
+        condition: &str,
+        conversation: &[Message],
+        facts: &Facts,
+    ) -> Result<Verdict, EvaluatorError>;
+}
+
+/// An [`Evaluator`] that asks a model.
+pub struct PromptGoalEvaluator {
+    model: Arc<dyn Model>,
+    observer: Box<dyn Observer>,
+    max_tokens: AtomicU32,
+}
+
+impl PromptGoalEvaluator {
+    /// An evaluator on this model.
+    pub fn new(model: Arc<dyn Model>) -> Self {
+        Self { model, observer: Box::new(()), max_tokens: ANSWER_TOKENS.into() }
+    }
+
+    /// Tells `observer` how each call is going, such as when it is retried.
+    pub fn observed_by(self, observer: impl Observer + 'static) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+
+    fn error(&self, what: impl std::fmt::Display) -> EvaluatorError {
+        EvaluatorError(format!("evaluator ({}): {what}", self.model.id()))
+    }
+}
+
+#[async_trait]
+impl Evaluator for PromptGoalEvaluator {
+    async fn evaluate(
+        &self,
+        condition: &str,
+        conversation: &[Message],
+        facts: &Facts,
+    ) -> Result<Verdict, EvaluatorError> {
+        let (facts, mut budget, mut tries) = (facts.to_json(), CONVERSATION_BUDGET, 0);
+        loop {
+            let excerpt = conversation::excerpt(conversation, budget);
+            let data = json!({"completion_condition": condition, "conversation": excerpt, "facts": facts});
+            let max_tokens = self.max_tokens.load(Relaxed);
+            let request =
+                Request { system: PROMPT, tools: &[], messages: &[Message::user(data.to_string())], max_tokens };
+            let reply = match self.model.complete(&request, &*self.observer).await {
+                Ok(reply) => reply,
+                Err(error) if matches!(error.kind, ErrorKind::Overflow { .. }) && budget > SMALLEST_BUDGET => {
+                    budget /= 4;
+                    continue;
+                }
+                Err(error) => return Err(self.error(error)),
+            };
+            let answer = text_of(&reply.content);
+            let fault = match (&reply.stop, answer.parse()) {
+                (StopReason::Refused(why), _) => format!("it declined ({why})"),
+                (StopReason::Invalid, _) => "the server discarded it".into(),
+                (_, Ok(verdict)) => return Ok(verdict),
+                (_, Err(fault)) => fault,
+            };
+            if reply.stop == StopReason::MaxTokens {
+                self.max_tokens.store(THINKING_TOKENS, Relaxed);
+            }
+            tries += 1;
+            if tries == TRIES {
+                return Err(
+                    self.error(format!("its answer is no verdict: {fault}. It said: {}", text::brief(&answer, 160)))
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The gate: it decides, each time a worker wants to stop, whether its goal is met.
+//!
+//! Nothing here knows of terminals or HTTP, so another harness can use it. Bring an [`Evaluator`] (or give
+//! [`PromptGoalEvaluator`] a model), and ask the [`GoalController`] whenever your model stops calling tools:
+//!
+//! ```
+//! use goalgate::goal::{CheckResult, Decision, Evaluator, EvaluatorError, Facts, GoalController, Turn, Verdict};
+//! use goalgate::model::Message;
+//!
+//! struct Gullible;
+//!
+//! #[async_trait::async_trait]
+//! impl Evaluator for Gullible {
+//!     async fn evaluate(&self, _: &str, _: &[Message], _: &Facts) -> Result<Verdict, EvaluatorError> {
+//!         Ok(Verdict::met("the worker says so"))
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), goalgate::goal::GoalError> {
+//! let gate = GoalController::new(Gullible, 8);
+//! gate.set_goal("--check 'make test' the parser is fixed".parse()?);
+//! let conversation = [Message::assistant("All done.")];
+//!
+//! // A fact can close the gate, whatever the evaluator says.
+//! let facts = Facts { checks: vec![CheckResult::new("make test", 2, "1 failed")], ..Facts::default() };
+//! let decision = gate.evaluate_after_turn(Turn::Finished { conversation: &conversation, facts: &facts }).await;
+//! assert!(matches!(decision, Decision::Block { .. })); // Send its `message` to the worker, and go on.
+//!
+//! // While your own background work runs, the gate waits and calls no model.
+//! assert_eq!(gate.evaluate_after_turn(Turn::BackgroundWork).await, Decision::Defer);
+//!
+//! let facts = Facts { checks: vec![CheckResult::new("make test", 0, "ok")], ..Facts::default() };
+//! let decision = gate.evaluate_after_turn(Turn::Finished { conversation: &conversation, facts: &facts }).await;
+//! assert_eq!(decision, Decision::Achieved("the worker says so".into()));
+//! # Ok(()) }
+//! ```
+
+mod commands;
+pub(crate) mod condition;
+mod controller;
+pub(crate) mod conversation;
+mod decision;
+mod evaluator;
+mod facts;
+mod options;
+mod state;
+mod verdict;
+
+pub use commands::{CommandLog, CommandRun};
+pub use controller::{GoalController, Spender, Turn};
+pub use decision::{Decision, decide};
+pub use evaluator::{Evaluator, EvaluatorError, PromptGoalEvaluator};
+pub(crate) use facts::is_test_file;
+pub use facts::{CheckResult, Facts};
+pub use options::{Goal, GoalError, Terms};
+pub use state::{GoalState, Limit, Phase, Spend};
+pub use verdict::{Finding, Part, Verdict};
+
+pub use crate::workspace::{Change, ChangeKind};

@@ -1,0 +1,236 @@
+//! `[OPTIONS] CONDITION`, as it follows `/goal`.
+
+use std::{str::FromStr, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::condition::{self, StatedLimit};
+
+const LONGEST_CONDITION: usize = 4000;
+const OPTIONS: [&str; 7] = ["--check", "--protect", "--tokens", "--time", "--cost", "--rounds", "--check-timeout"];
+
+/// Why a goal can't be set.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct GoalError(pub String);
+
+/// A goal as the user states it. Parse one from the text after `/goal`, or use [`Goal::new`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Goal {
+    pub(crate) condition: String,
+    pub(crate) terms: Terms,
+}
+
+/// What a goal is held to, beside its condition.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    /// Commands that must exit 0.
+    pub checks: Vec<String>,
+    /// Globs of files that must end as they began.
+    pub protect: Vec<String>,
+    /// A budget of tokens.
+    pub tokens: Option<u64>,
+    /// A budget of working time, in seconds.
+    pub seconds: Option<f64>,
+    /// A budget in US dollars.
+    pub cost: Option<f64>,
+    /// Consecutive blocks allowed.
+    pub rounds: Option<u32>,
+    /// How long one check may run, in seconds.
+    pub check_timeout: Option<f64>,
+}
+
+impl Goal {
+    /// A goal with this condition, taken as it is.
+    pub fn new(condition: &str, mut terms: Terms) -> Result<Self, GoalError> {
+        let condition = condition.trim();
+        match condition.chars().count() {
+            0 => return Err(GoalError("a goal needs a condition, such as: /goal `cargo test` exits 0".into())),
+            length if length > LONGEST_CONDITION => {
+                return Err(GoalError(format!(
+                    "the condition has {length} characters and the limit is {LONGEST_CONDITION}; put the details in a file and name it"
+                )));
+            }
+            _ => {}
+        }
+        match condition::stated_limit(condition) {
+            // The last turn allowed is the one that isn't sent back.
+            Some(StatedLimit::Turns(turns)) => terms.rounds = terms.rounds.or(Some(turns.saturating_sub(1))),
+            Some(StatedLimit::Seconds(seconds)) => terms.seconds = terms.seconds.or(Some(seconds)),
+            None => {}
+        }
+        Ok(Self { condition: condition.to_owned(), terms })
+    }
+
+    /// An option that stands after the condition began, where it is only words.
+    pub(crate) fn stray_option(&self) -> Option<&'static str> {
+        let words = self.condition.split('`').step_by(2).flat_map(|prose| prose.split([' ', '\n', '=']));
+        // Many commands have a `--check` of their own.
+        words.into_iter().find_map(|word| OPTIONS.into_iter().skip(1).find(|option| *option == word))
+    }
+}
+
+impl FromStr for Goal {
+    type Err = GoalError;
+
+    fn from_str(line: &str) -> Result<Self, GoalError> {
+        let (terms, condition) = Terms::parse(line)?;
+        Self::new(condition, terms)
+    }
+}
+
+impl Terms {
+    /// Reads the leading options, and returns the rest of the line untouched.
+    pub(crate) fn parse(line: &str) -> Result<(Self, &str), GoalError> {
+        let (mut terms, mut rest) = (Self::default(), line.trim_start());
+        while is_option(rest) {
+            let (name, after) = rest.split_at(rest.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(rest.len()));
+            if name == "--" {
+                return Ok((terms, after));
+            }
+            if !OPTIONS.contains(&name) {
+                return Err(GoalError(format!("unknown option {name}; the options are {}", OPTIONS.join(", "))));
+            }
+            let (value, after) = first_word(after.strip_prefix('=').unwrap_or(after.trim_start()))
+                .ok_or_else(|| GoalError(format!("{name} needs a value, with any quotes plain and closed")))?;
+            terms
+                .set(name, &value)
+                .map_err(|expected| GoalError(format!("{name} is `{value}`; expected {expected}")))?;
+            rest = after.trim_start();
+        }
+        Ok((terms, rest))
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
+        let time = || {
+            let time = humantime::parse_duration(&value.to_lowercase()).ok().filter(|time| !time.is_zero());
+            time.map(|time| time.as_secs_f64()).ok_or("a time with its unit, such as 90s, 30m or 2h")
+        };
+        match name {
+            "--check" => self.checks.push(value.to_owned()),
+            "--protect" => self.protect.push(value.to_owned()),
+            "--tokens" => self.tokens = Some(tokens(value).ok_or("a number such as 20000, 500k or 2m")?),
+            "--time" => self.seconds = Some(time()?),
+            "--cost" => {
+                self.cost = Some(positive(value.trim_start_matches('$')).ok_or("US dollars, such as 5 or 0.50")?)
+            }
+            "--rounds" => self.rounds = Some(value.parse().ok().filter(|&n| n > 0).ok_or("a whole number, 1 or more")?),
+            _ => self.check_timeout = Some(time()?),
+        }
+        Ok(())
+    }
+
+    /// Takes the budgets that `changes` gives, and adds its checks.
+    pub(crate) fn amend(&mut self, changes: Self) {
+        for check in changes.checks {
+            if !self.checks.contains(&check) {
+                self.checks.push(check);
+            }
+        }
+        self.tokens = changes.tokens.or(self.tokens);
+        self.seconds = changes.seconds.or(self.seconds);
+        self.cost = changes.cost.or(self.cost);
+        self.rounds = changes.rounds.or(self.rounds);
+        self.check_timeout = changes.check_timeout.or(self.check_timeout);
+    }
+
+    pub(crate) fn check_time_limit(&self) -> Duration {
+        self.check_timeout
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .unwrap_or(Duration::from_secs(1800))
+    }
+}
+
+/// A list that starts `- first` is a condition. An editor may have turned `--` into a long dash.
+fn is_option(text: &str) -> bool {
+    let mut chars = text.chars();
+    matches!(chars.next(), Some('-' | '–' | '—')) && chars.next().is_some_and(|c| c == '-' || c.is_ascii_alphabetic())
+}
+
+/// One shell word, and what follows it.
+fn first_word(text: &str) -> Option<(String, &str)> {
+    let (mut quote, mut escaped) = (None, false);
+    let end = text.find(|c: char| {
+        match (quote, c) {
+            _ if escaped => escaped = false,
+            (None | Some('"'), '\\') => escaped = true,
+            (None, '\'' | '"') => quote = Some(c),
+            (Some(open), _) if c == open => quote = None,
+            (None, _) => return c.is_whitespace(),
+            (Some(_), _) => {}
+        }
+        false
+    });
+    let (word, rest) = text.split_at(end.unwrap_or(text.len()));
+    let value = shlex::split(word)?.pop().filter(|value| !value.trim().is_empty())?;
+    (!word.starts_with(['‘', '“', '`']) && !word.starts_with("--")).then_some((value, rest))
+}
+
+fn positive(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0)
+}
+
+fn tokens(text: &str) -> Option<u64> {
+    let text = text.to_lowercase().replace('_', "");
+    let scaled =
+        [('k', 1e3), ('m', 1e6)].into_iter().find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, scale)));
+    match scaled {
+        Some((number, scale)) => Some((positive(number)? * scale).round() as u64),
+        None => text.parse().ok(),
+    }
+    .filter(|&count| count > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn options_lead_and_the_condition_is_untouched() {
+        let goal: Goal = r#"--check 'a b' --check="c \"d\"" --tokens=1.5k --time 1h30m --cost $2 it isn't  "broken --x"#.parse().unwrap();
+        let checks = vec!["a b".into(), "c \"d\"".into()];
+        let terms = Terms { checks, tokens: Some(1500), seconds: Some(5400.0), cost: Some(2.0), ..Terms::default() };
+        assert_eq!(goal, Goal { condition: "it isn't  \"broken --x".into(), terms });
+    }
+
+    #[test]
+    fn a_mistake_is_never_taken_for_the_condition() {
+        for line in [
+            "--tokns 5 x",
+            "—tokens 5 x",
+            "-t 5 x",
+            "--tokens x",
+            "--tokens 0 x",
+            "--time 5 x",
+            "--cost nan x",
+            "--rounds 0 x",
+            "--check 'open x",
+            "--check ‘a b’ x",
+            "--check '' x",
+            "--check --time 1h x",
+            "--tokens 5",
+        ] {
+            assert!(line.parse::<Goal>().is_err(), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_limit_in_words_is_enforced() {
+        let terms = |line: &str| line.parse::<Goal>().unwrap().terms;
+        assert_eq!(terms("`x` passes, or stop after 12 turns").rounds, Some(11));
+        assert_eq!(terms("`x` 通过，或 30 分钟后停止").seconds, Some(1800.0));
+        assert_eq!(terms("the client must give up after 3 attempts").rounds, None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::text::seeded(256))]
+        #[test]
+        fn any_quoted_value_comes_back(check in "[a-z][ -~好]{0,20}", condition in "[a-z好][ -~好]{0,20}[a-z]") {
+            let goal: Goal = format!("--check {} {condition}", shlex::try_quote(&check).unwrap()).parse().unwrap();
+            prop_assert_eq!((goal.terms.checks, goal.condition), (vec![check], condition));
+        }
+    }
+}

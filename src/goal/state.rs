@@ -1,0 +1,195 @@
+//! A goal and how far it has come.
+
+use std::{fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Part, Terms};
+use crate::text;
+
+/// Rounds without any change, after which a goal is going nowhere.
+const STALLED_AFTER: u32 = 3;
+
+/// The payload of a `goal_status` event. It displays as the answer to `/goal`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GoalState {
+    /// What must be true.
+    pub condition: String,
+    /// Serialised as the flags `active`, `met`, `failed` and `paused`.
+    #[serde(flatten)]
+    pub phase: Phase,
+    /// The gate's last reason; empty before the first.
+    pub reason: String,
+    /// Evaluations since the goal was set or restored.
+    pub iterations: u32,
+    /// Seconds of work since the goal was set or restored.
+    pub duration: f64,
+    /// Tells this goal from another with the same condition.
+    #[serde(default)]
+    pub id: String,
+    /// The worker's uncached input plus output, since the goal was set or restored.
+    #[serde(default)]
+    pub tokens: u64,
+    /// Consecutive blocks in this query.
+    #[serde(default)]
+    pub blocks: u32,
+    /// How many of those are allowed.
+    #[serde(default)]
+    pub block_cap: u32,
+    /// Checks, protected files and budgets.
+    #[serde(default)]
+    pub terms: Terms,
+    /// What counts against the budgets. Unlike the counters above, it survives a restart.
+    #[serde(default)]
+    pub spent: Spend,
+    /// The evaluator's breakdown of the condition.
+    #[serde(default)]
+    pub parts: Vec<Part>,
+    /// Consecutive rounds with the same check results, files and parts.
+    #[serde(default)]
+    pub same_rounds: u32,
+}
+
+/// Where a goal stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Flags", into = "Flags")]
+pub enum Phase {
+    /// Being worked on.
+    #[default]
+    Working,
+    /// Still active, with its clock stopped: paused, at a limit, after an error, or just restored.
+    Paused,
+    /// Met.
+    Achieved,
+    /// Found impossible.
+    Failed,
+    /// Given up by the user.
+    Cleared,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Flags {
+    active: bool,
+    met: bool,
+    failed: bool,
+    #[serde(default)]
+    paused: bool,
+}
+
+impl From<Phase> for Flags {
+    fn from(phase: Phase) -> Self {
+        Self {
+            active: phase.is_active(),
+            met: phase == Phase::Achieved,
+            failed: phase == Phase::Failed,
+            paused: phase == Phase::Paused,
+        }
+    }
+}
+
+impl From<Flags> for Phase {
+    fn from(flags: Flags) -> Self {
+        match flags {
+            Flags { active: true, paused: true, .. } => Self::Paused,
+            Flags { active: true, .. } => Self::Working,
+            Flags { met: true, .. } => Self::Achieved,
+            Flags { failed: true, .. } => Self::Failed,
+            Flags { .. } => Self::Cleared,
+        }
+    }
+}
+
+impl Phase {
+    /// Whether the goal is still to be met.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Working | Self::Paused)
+    }
+
+    pub(crate) fn heading(self) -> &'static str {
+        match self {
+            Self::Working | Self::Paused => "Goal active",
+            Self::Achieved => "Goal achieved",
+            Self::Failed => "Goal failed",
+            Self::Cleared => "Goal cleared",
+        }
+    }
+}
+
+/// What every model call for a goal has cost, and the time worked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spend {
+    /// Uncached input plus output.
+    pub tokens: u64,
+    /// US dollars, for the calls to models with a known price.
+    pub cost: Option<f64>,
+    /// Seconds.
+    pub seconds: f64,
+}
+
+/// A limit that was reached. The goal is kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limit {
+    /// Which limit.
+    pub reason: String,
+    /// The line that goes on, such as `/goal resume --tokens 1000`.
+    pub remedy: String,
+}
+
+impl GoalState {
+    /// Whether the last rounds have changed nothing.
+    pub fn is_stalled(&self) -> bool {
+        self.same_rounds >= STALLED_AFTER
+    }
+
+    /// The first budget that is spent.
+    pub fn spent_budget(&self) -> Option<Limit> {
+        let Spend { tokens, cost, seconds } = self.spent;
+        let (what, option) = if let Some(budget) = self.terms.tokens.filter(|&budget| tokens >= budget) {
+            (
+                format!("token budget is spent ({tokens} of {budget})"),
+                format!("--tokens {}", tokens.saturating_add(budget)),
+            )
+        } else if let Some((cost, budget)) = cost.zip(self.terms.cost).filter(|(cost, budget)| cost >= budget) {
+            (
+                format!("cost budget is spent (${cost:.2} of ${budget:.2})"),
+                format!("--cost {:.2}", cost + budget.max(0.01)),
+            )
+        } else {
+            let budget = self.terms.seconds.filter(|&budget| seconds >= budget)?;
+            let raised = humantime::format_duration(Duration::from_secs((seconds + budget.max(1.0)).round() as u64));
+            (
+                format!("time budget is spent ({})", text::duration(seconds_of(budget))),
+                format!("--time {}", raised.to_string().replace(' ', "")),
+            )
+        };
+        Some(Limit { reason: format!("goal remains active, but its {what}"), remedy: format!("/goal resume {option}") })
+    }
+
+    pub(crate) fn elapsed(&self) -> Duration {
+        seconds_of(self.duration)
+    }
+}
+
+fn seconds_of(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}
+
+impl fmt::Display for GoalState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.phase.heading(), self.condition)?;
+        let reason = text::one_line(&self.reason);
+        match self.phase {
+            Phase::Working | Phase::Paused => write!(
+                f,
+                "\nElapsed: {}\nEvaluations: {}\nTokens: {}\nLast reason: {}",
+                text::duration(self.elapsed()),
+                self.iterations,
+                self.tokens,
+                if reason.is_empty() { "none yet" } else { &reason },
+            ),
+            Phase::Achieved | Phase::Failed => write!(f, "\nReason: {reason}"),
+            Phase::Cleared => Ok(()),
+        }
+    }
+}

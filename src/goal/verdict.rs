@@ -1,0 +1,122 @@
+//! The evaluator's answer, read strictly: anything unclear is an error, never a yes.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+const MOST_PARTS: usize = 5;
+
+/// What an evaluator concluded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    /// The conclusion.
+    pub finding: Finding,
+    /// The evidence, or what is missing.
+    pub reason: String,
+    /// The condition broken down, for the panel.
+    pub parts: Vec<Part>,
+}
+
+/// The conclusions that an evaluator can reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finding {
+    /// The condition holds.
+    Met,
+    /// It doesn't hold yet.
+    NotMet,
+    /// No further work could meet it.
+    Impossible,
+    /// Only a person can move it on.
+    NeedsUser,
+}
+
+/// One part of a condition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    /// The part, in a few words.
+    pub text: String,
+    /// Whether it holds.
+    pub met: bool,
+}
+
+impl Verdict {
+    /// The condition holds.
+    pub fn met(reason: impl Into<String>) -> Self {
+        Self { finding: Finding::Met, reason: reason.into(), parts: Vec::new() }
+    }
+
+    /// The condition doesn't hold yet.
+    pub fn not_met(reason: impl Into<String>) -> Self {
+        Self { finding: Finding::NotMet, ..Self::met(reason) }
+    }
+}
+
+/// Serde refuses a field that is given twice, so `"ok"` can't be said both ways.
+#[derive(Deserialize)]
+struct Answer {
+    ok: bool,
+    reason: String,
+    #[serde(default)]
+    impossible: bool,
+    #[serde(default)]
+    needs_user: bool,
+    #[serde(default)]
+    parts: serde_json::Value,
+}
+
+impl FromStr for Verdict {
+    type Err = String;
+
+    /// Reads one JSON object, bare or fenced.
+    fn from_str(answer: &str) -> Result<Self, String> {
+        let answer = answer.trim();
+        let fenced = answer.strip_prefix("```").and_then(|inside| inside.strip_suffix("```"));
+        let json = fenced.map_or(answer, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim());
+        if !json.starts_with('{') {
+            return Err("it is not a JSON object".into());
+        }
+        let answer: Answer = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        let finding = match answer {
+            _ if answer.reason.trim().is_empty() => return Err("its reason is blank".into()),
+            Answer { ok: true, impossible: true, .. } => return Err("it says both ok and impossible".into()),
+            Answer { needs_user: true, .. } => Finding::NeedsUser,
+            Answer { impossible: true, .. } => Finding::Impossible,
+            Answer { ok: true, .. } => Finding::Met,
+            Answer { .. } => Finding::NotMet,
+        };
+        let mut parts: Vec<Part> = serde_json::from_value(answer.parts).unwrap_or_default();
+        if parts.len() > MOST_PARTS {
+            // An unmet part blocks, so it must not be the one that is dropped.
+            parts.sort_by_key(|part| part.met);
+            parts.truncate(MOST_PARTS);
+        }
+        parts.iter_mut().for_each(|part| part.text = text::brief(&part.text, 200));
+        Ok(Self { finding, reason: text::head_and_tail(answer.reason.trim(), 4000).into_owned(), parts })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_one_clear_object_is_a_verdict() {
+        for answer in [r#"{"ok":true,"reason":"r"}"#, "```json\n{\"ok\":true,\"reason\":\"r\",\"parts\":7}\n```\n"] {
+            assert_eq!(answer.parse(), Ok(Verdict::met("r")));
+        }
+        for answer in [
+            "yes",
+            r#"[true,"r"]"#,
+            r#"{"ok":1,"reason":"r"}"#,
+            r#"{"ok":true,"reason":" "}"#,
+            r#"{"ok":false,"ok":true,"reason":"r"}"#,
+            r#"{"ok":true,"reason":"r","impossible":true}"#,
+            r#"{"ok":true,"reason":"r","impossible":"no"}"#,
+            r#"{"ok":true,"reason":"r"} {"ok":false,"reason":"r"}"#,
+        ] {
+            assert!(answer.parse::<Verdict>().is_err(), "{answer}");
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! One run without the dashboard: progress on stderr, or JSON events on stdout.
+
+mod closing;
+mod progress;
+
+use std::io::{self, Write};
+
+pub use closing::Closing;
+use tokio::sync::mpsc;
+
+use crate::{
+    protocol::{Answer, Command, Event, Question},
+    session::AgentSession,
+    signals::Signals,
+    text,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Text,
+    Json,
+}
+
+/// Prints a line in which no escape code survives. A closed pipe is no reason to fail.
+pub fn say(mut to: impl Write, line: &str) {
+    let _ = to.write_all(format!("{}\n", text::printable(line)).as_bytes());
+}
+
+pub fn print_json(event: &Event) -> io::Result<()> {
+    let mut line = serde_json::to_vec(event)?;
+    line.push(b'\n');
+    io::stdout().write_all(&line)
+}
+
+pub fn is_yes(line: &str) -> bool {
+    matches!(line.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
+/// Follows the session until its first result.
+pub async fn run(session: &mut AgentSession, style: Style, closing: &mut Closing, signals: &mut Signals) {
+    let (mut progress, mut prompter) = (progress::Progress::default(), Prompter::default());
+    session.opening.greeting.inspect(|greeting| say(io::stderr(), greeting));
+    loop {
+        let command = tokio::select! {
+            event = session.next_event() => {
+                let Some(event) = event else { return };
+                closing.apply(&event);
+                let is_heard = match (style, &event) {
+                    (_, Event::Result(_)) => return,
+                    (Style::Json, event) => print_json(event).is_ok(),
+                    (Style::Text, event) => {
+                        progress.lines(event).iter().for_each(|line| say(io::stderr(), line));
+                        true
+                    }
+                };
+                prompter.show(closing.question());
+                if is_heard {
+                    continue;
+                }
+                Command::Quit
+            }
+            answer = prompter.answer() => answer,
+            () = signals.stop() => Command::Quit,
+        };
+        let _ = session.send(command);
+    }
+}
+
+/// Asks on the terminal. The session asks only if there is one.
+#[derive(Default)]
+struct Prompter {
+    asking: Option<u64>,
+    lines: Option<mpsc::Receiver<String>>,
+}
+
+impl Prompter {
+    fn show(&mut self, question: Option<&Question>) {
+        let id = question.map(|question| question.id);
+        let (true, Some(question)) = (std::mem::replace(&mut self.asking, id) != id, question) else { return };
+        // What was typed ahead is no answer.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        let lines = self.lines.get_or_insert_with(|| {
+            let (sender, receiver) = mpsc::channel(64);
+            std::thread::spawn(move || {
+                io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
+            });
+            receiver
+        });
+        while lines.try_recv().is_ok() {}
+        say(io::stderr(), &format!("\n{}\nAsking because {}.", text::revealed(&question.subject), question.why));
+        let _ = write!(io::stderr(), "\x07Allow? [y/N] ");
+    }
+
+    async fn answer(&mut self) -> Command {
+        let (Some(id), Some(lines)) = (self.asking, &mut self.lines) else { return std::future::pending().await };
+        let allowed = lines.recv().await.is_some_and(|line| is_yes(&line));
+        // At the end of the input, every question is refused at once; one refusal is enough.
+        self.lines.take_if(|lines| lines.is_closed());
+        Command::Answer { id, answer: if allowed { Answer::Yes } else { Answer::No(String::new()) } }
+    }
+}

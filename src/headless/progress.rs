@@ -1,0 +1,84 @@
+//! Events as lines for a log or a plain terminal.
+
+use std::collections::HashMap;
+
+use crate::{
+    model::{Block, text_of},
+    protocol::{Activity, Event, Origin, Status, subject_of},
+    text,
+};
+
+#[derive(Default)]
+pub struct Progress {
+    /// Calls that haven't finished, by agent and id.
+    calls: HashMap<(String, String), String>,
+    /// A reply with no calls. If it turns out to be the last, it goes to stdout instead.
+    held: Option<String>,
+}
+
+impl Progress {
+    pub fn lines(&mut self, event: &Event) -> Vec<String> {
+        match event {
+            Event::Agent { name, event } => {
+                self.tool_line(name, event).map(|line| format!("  [{name}] {line}")).into_iter().collect()
+            }
+            Event::Assistant { content } => {
+                self.tool_line("", event);
+                let said = Some(text_of(content).trim().to_owned()).filter(|said| !said.is_empty());
+                match content.iter().any(|block| block.as_call().is_some()) {
+                    true => self.held.take().into_iter().chain(said).collect(),
+                    false => std::mem::replace(&mut self.held, said).into_iter().collect(),
+                }
+            }
+            Event::Gate(round) if round.status == Status::Block => self
+                .held
+                .take()
+                .into_iter()
+                .chain([format!("◆ Gate: blocked: {}", text::one_line(&round.reason))])
+                .collect(),
+            event => self.tool_line("", event).or_else(|| remark(event)).into_iter().collect(),
+        }
+    }
+
+    fn tool_line(&mut self, agent: &str, event: &Event) -> Option<String> {
+        match event {
+            Event::Assistant { content } => {
+                for call in content.iter().filter_map(Block::as_call) {
+                    self.calls.insert(
+                        (agent.into(), call.id.clone()),
+                        format!("{} {}", call.name, text::brief(&subject_of(call), 160)),
+                    );
+                }
+                None
+            }
+            Event::ToolStarted { id } => self.calls.remove(&(agent.into(), id.clone())).map(|call| format!("→ {call}")),
+            Event::ToolFinished { id, output } => {
+                let never_started =
+                    self.calls.remove(&(agent.into(), id.clone())).map_or(String::new(), |call| format!("→ {call}\n"));
+                match output.exit_code {
+                    _ if output.is_error => Some(format!("{never_started}  ✗ {}", text::brief(&output.content, 300))),
+                    Some(code) if code != 0 => Some(format!("  ✗ exit {code}")),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+}
+
+fn remark(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::Notice { text } => format!("note: {text}"),
+        Event::Check(check) => format!(
+            "{} check {} (exit {})",
+            if check.passed() { "✓" } else { "✗" },
+            text::brief(&check.command, 160),
+            check.exit_code
+        ),
+        Event::Activity(Activity::Retrying { seconds, reason }) => format!("retrying in {seconds:.1}s: {reason}"),
+        Event::Activity(Activity::Waiting) => "◆ Gate: defer: waiting for background work".into(),
+        Event::User { origin: Origin::Background | Origin::Schedule, text } => format!("← {}", text::brief(text, 160)),
+        Event::Compacted { how, .. } => format!("note: context compacted ({how})"),
+        _ => return None,
+    })
+}

@@ -1,0 +1,137 @@
+//! Why a model call failed, sorted by what can be done about it.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::text;
+
+/// A failed model call.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    /// What can be done about it.
+    pub kind: ErrorKind,
+    /// The server's own words, where there were any.
+    pub message: String,
+    /// How long the server asked us to wait.
+    pub retry_after: Option<Duration>,
+}
+
+/// The kinds of failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No connection, a cut or silent stream, or a fault in the server. It may pass.
+    Transient,
+    /// Too many requests.
+    RateLimited,
+    /// The model is too busy.
+    Overloaded,
+    /// The answer wasn't in the expected format.
+    Malformed,
+    /// The prompt doesn't fit.
+    Overflow {
+        /// The model's window in tokens, if the server named it.
+        window: Option<u32>,
+    },
+    /// A thinking block no longer matches the conversation before it.
+    StaleThinking,
+    /// Asking again won't help.
+    Fatal,
+}
+
+const OVERFLOW_PHRASES: [&str; 10] = [
+    "prompt is too long",
+    "exceed context limit",
+    "exceeds the available context size",
+    "maximum context length",
+    "exceeds the context window",
+    "input tokens exceed the configured limit",
+    "prompt exceeds max length",
+    "exceeded model token limit",
+    "context window exceeds limit",
+    "contextwindowexceeded",
+];
+
+/// The words that come just before the window's size in those messages.
+const WINDOW_LEADS: [&str; 5] = [" > ", "context size (", "context length is ", "limit of ", "token limit: "];
+
+impl ModelError {
+    /// An error with no advice on when to retry.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+
+    pub(crate) fn malformed(what: impl std::fmt::Display) -> Self {
+        Self::new(ErrorKind::Malformed, format!("malformed reply from the server: {what}"))
+    }
+
+    pub(crate) fn cut_short() -> Self {
+        Self::new(ErrorKind::Transient, "the stream ended before the reply was complete")
+    }
+
+    /// Reads an error body. One that arrives mid-stream has no status.
+    pub(crate) fn from_body(status: Option<u16>, body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let error = &json["error"];
+        let said = error["message"].as_str().or(error.as_str()).or(json["message"].as_str()).unwrap_or(body);
+        let code =
+            status.or(error["code"].as_u64().and_then(|code| code.try_into().ok())).unwrap_or_else(|| {
+                match error["type"].as_str().unwrap_or_default() {
+                    "overloaded_error" => 529,
+                    "rate_limit_error" => 429,
+                    "invalid_request_error" | "authentication_error" | "billing_error" | "permission_error" => 400,
+                    _ => 500,
+                }
+            });
+        let lower = said.to_lowercase();
+        let out_of_money =
+            ["enforced_spend_limit_reached", "insufficient_quota"].iter().any(|code| body.contains(code));
+        let overflow = OVERFLOW_PHRASES.iter().any(|phrase| lower.contains(phrase));
+        let kind = match code {
+            _ if out_of_money => ErrorKind::Fatal,
+            429 => ErrorKind::RateLimited,
+            529 => ErrorKind::Overloaded,
+            _ if overflow || code == 413 || error["code"] == "context_length_exceeded" => {
+                ErrorKind::Overflow { window: window_in(&lower) }
+            }
+            400 if lower.contains("bound to a different conversation") => ErrorKind::StaleThinking,
+            408 | 409 | 500.. => ErrorKind::Transient,
+            _ => ErrorKind::Fatal,
+        };
+        let said = text::brief(said, 600);
+        Self::new(kind, status.map_or_else(|| said.clone(), |status| format!("HTTP {status}: {said}")))
+    }
+}
+
+fn window_in(message: &str) -> Option<u32> {
+    WINDOW_LEADS.iter().find_map(|lead| {
+        let digits = message.split_once(lead)?.1.chars().take_while(|c| c.is_ascii_digit() || *c == ',');
+        digits.filter(char::is_ascii_digit).collect::<String>().parse().ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{ErrorKind::*, *};
+
+    #[test]
+    fn errors_are_sorted_by_their_remedy() {
+        let overflow = |window| Overflow { window: Some(window) };
+        for (status, kind, message, expected) in [
+            (Some(400), "", "prompt is too long: 31000 tokens > 30000 maximum", overflow(30000)),
+            (Some(400), "", "request (3031 tokens) exceeds the available context size (2048 tokens)", overflow(2048)),
+            (Some(400), "", "This model's maximum context length is 128,000 tokens.", overflow(128_000)),
+            (Some(400), "", "messages.1: thinking is bound to a different conversation", StaleThinking),
+            (Some(429), "enforced_spend_limit_reached", "no", Fatal),
+            (Some(401), "authentication_error", "no", Fatal),
+            (Some(503), "", "no", Transient),
+            (None, "overloaded_error", "busy", Overloaded),
+            (None, "api_error", "oops", Transient),
+        ] {
+            let body = serde_json::json!({"error": {"type": kind, "message": message}}).to_string();
+            assert_eq!(ModelError::from_body(status, &body).kind, expected, "{message}");
+        }
+    }
+}

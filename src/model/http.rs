@@ -1,0 +1,169 @@
+//! Posts a request and reads the event stream that answers it.
+
+use std::{error::Error, time::Duration};
+
+use futures_util::{Stream, StreamExt, stream::BoxStream};
+use reqwest::{Client, RequestBuilder, Response, header::HeaderMap, redirect};
+use secrecy::ExposeSecret;
+use tokio::sync::OnceCell;
+
+use super::{ErrorKind, ModelError};
+use crate::config::Endpoint;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(300);
+/// Several times the stream of the longest reply that any model gives.
+const STREAM_LIMIT: usize = 256 << 20;
+const EVENT_LIMIT: usize = 16 << 20;
+const ERROR_BODY_LIMIT: usize = 64 << 10;
+
+/// One server. The client is built on first use, since loading root certificates is slow.
+pub struct Server {
+    pub endpoint: Endpoint,
+    client: OnceCell<Client>,
+}
+
+impl Server {
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, client: OnceCell::new() }
+    }
+
+    fn build_client(&self) -> reqwest::Result<Client> {
+        let url = &self.endpoint.url;
+        let origin = url.origin();
+        let same_origin = redirect::Policy::custom(move |attempt| {
+            if attempt.url().origin() == origin && attempt.previous().len() < 5 {
+                attempt.follow()
+            } else {
+                attempt.stop()
+            }
+        });
+        let mut builder = Client::builder()
+            .user_agent(concat!("goalgate/", env!("CARGO_PKG_VERSION")))
+            .redirect(same_origin)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(SILENCE_TIMEOUT);
+        if url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            builder = builder.no_proxy();
+        }
+        builder.build()
+    }
+
+    pub async fn post(&self, path: &str, body: &impl serde::Serialize) -> Result<RequestBuilder, ModelError> {
+        let fatal = |error: &dyn Error| ModelError::new(ErrorKind::Fatal, root_cause(error));
+        let client = self.client.get_or_try_init(|| async { self.build_client() }).await.map_err(|e| fatal(&e))?;
+        let mut url = self.endpoint.url.clone();
+        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        let body = serde_json::to_vec(body).map_err(|error| fatal(&error))?;
+        let request = client.post(url).header("content-type", "application/json").body(body);
+        Ok(match &self.endpoint.key {
+            Some(key) => request.bearer_auth(key.value.expose_secret()),
+            None => request,
+        })
+    }
+
+    pub async fn events(&self, request: RequestBuilder) -> Result<EventStream, ModelError> {
+        let address = self.endpoint.provider.url_name();
+        let response = request.send().await.map_err(|error| {
+            let message = format!("can't reach {}: {}; check {address}", self.endpoint.host(), root_cause(&error));
+            ModelError::new(ErrorKind::Transient, message)
+        })?;
+        let kind = header(response.headers(), "content-type").unwrap_or_default();
+        if response.status().is_success() && !kind.contains("json") && !kind.contains("html") {
+            return Ok(EventStream::new(response.bytes_stream()));
+        }
+        Err(self.refusal(response).await)
+    }
+
+    async fn refusal(&self, mut response: Response) -> ModelError {
+        let mut body = Vec::new();
+        while let Ok(Some(chunk)) = response.chunk().await
+            && body.len() < ERROR_BODY_LIMIT
+        {
+            body.extend_from_slice(&chunk);
+        }
+        let (status, headers) = (response.status().as_u16(), response.headers());
+        let mut error = ModelError::from_body(Some(status), &String::from_utf8_lossy(&body));
+        error.retry_after = retry_after(headers);
+        match (header(headers, "x-should-retry"), error.kind) {
+            (Some("true"), ErrorKind::Fatal) => error.kind = ErrorKind::Transient,
+            (Some("false"), ErrorKind::Transient | ErrorKind::RateLimited | ErrorKind::Overloaded) => {
+                error.kind = ErrorKind::Fatal;
+            }
+            _ => {}
+        }
+        let provider = self.endpoint.provider;
+        let (address, key) = (provider.url_name(), self.endpoint.key.as_ref());
+        error.message += &match (status, key) {
+            (200..=299, _) => format!(" (not an event stream; check {address})"),
+            (300..=399, _) => format!(" (a redirect to another host is never followed; check {address})"),
+            (401, Some(key)) => format!(" (check {} in {})", key.name, key.source),
+            (401, None) => format!(" (set {})", provider.key_names()[0]),
+            (404, _) => format!(" (check the model's id and {address})"),
+            _ => String::new(),
+        };
+        error
+    }
+}
+
+/// The `data` of server-sent events.
+pub struct EventStream(BoxStream<'static, Result<sse_stream::Sse, sse_stream::Error>>);
+
+impl EventStream {
+    pub fn new<E>(bytes: impl Stream<Item = Result<bytes::Bytes, E>> + Send + 'static) -> Self
+    where
+        E: Error + Send + Sync + 'static,
+    {
+        // The parser buffers without limit, so the limits are applied before it.
+        let (mut total, mut line) = (0, 0);
+        let bounded = bytes.map(move |chunk| {
+            let chunk = chunk.map_err(std::io::Error::other)?;
+            total += chunk.len();
+            line = if chunk.contains(&b'\n') { 0 } else { line + chunk.len() };
+            if total > STREAM_LIMIT || line > EVENT_LIMIT {
+                return Err(std::io::Error::other("the reply is too large"));
+            }
+            Ok(chunk)
+        });
+        Self(sse_stream::SseByteStream::new(bounded).boxed())
+    }
+
+    /// `None` at the end of the stream.
+    pub async fn next(&mut self) -> Result<Option<String>, ModelError> {
+        while let Some(event) = self.0.next().await {
+            let event = event.map_err(|error| {
+                ModelError::new(ErrorKind::Transient, format!("the stream broke off: {}", root_cause(&error)))
+            })?;
+            if let Some(data) = event.data.filter(|data| !data.is_empty()) {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Reads the last bytes of a finished reply, so that its connection can be used again.
+    pub async fn finish(mut self) {
+        let _ = tokio::time::timeout(Duration::from_millis(50), self.0.next()).await;
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let number = |name| header(headers, name)?.trim().parse::<f64>().ok();
+    let date = || {
+        let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header(headers, "retry-after")?).ok()?;
+        Some(time.duration_since(jiff::Timestamp::now()).as_secs_f64())
+    };
+    let seconds = number("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| number("retry-after")).or_else(date)?;
+    Duration::try_from_secs_f64(seconds).ok().filter(|wait| !wait.is_zero())
+}
+
+fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -1,0 +1,165 @@
+//! Messages, the [`Model`] trait, and the servers behind it.
+
+mod anthropic;
+pub(crate) mod catalog;
+mod error;
+mod http;
+mod message;
+mod openai;
+mod retry;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+pub use error::{ErrorKind, ModelError};
+pub(crate) use message::text_of;
+pub use message::{Block, Message, Role, ToolUse, Usage};
+use serde::Serialize;
+
+use crate::config::{Provider, Settings};
+
+/// A language model.
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Its name, for messages and prices.
+    fn id(&self) -> &str;
+
+    /// Called when the user starts a new query.
+    fn begin_query(&self) {}
+
+    /// One whole reply, with its progress told to `observer` on the way.
+    async fn complete(&self, request: &Request<'_>, observer: &dyn Observer) -> Result<Reply, ModelError>;
+}
+
+/// What a model is asked.
+pub struct Request<'a> {
+    /// The system prompt.
+    pub system: &'a str,
+    /// The tools that it may call.
+    pub tools: &'a [ToolSpec],
+    /// The conversation so far.
+    pub messages: &'a [Message],
+    /// The most that it may write.
+    pub max_tokens: u32,
+}
+
+/// A tool, as a model is told of it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ToolSpec {
+    /// What to call it by.
+    pub name: String,
+    /// When to use it.
+    pub description: String,
+    /// A JSON Schema of its arguments.
+    pub input_schema: serde_json::Value,
+}
+
+/// What a model answered.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reply {
+    /// The model that answered, which may be the fallback.
+    pub model: String,
+    /// Its thinking, text and calls.
+    pub content: Vec<Block>,
+    /// Why it stopped.
+    pub stop: StopReason,
+    /// What it cost.
+    pub usage: Usage,
+}
+
+/// Why a reply ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StopReason {
+    /// It is complete, with or without calls.
+    Finished,
+    /// It was cut at the output limit.
+    MaxTokens,
+    /// It was cut at the end of the context window.
+    WindowFull,
+    /// The server wants the turn sent back to go on with it.
+    Paused,
+    /// The server couldn't make the output fit its schema.
+    Invalid,
+    /// The model declined, with this explanation if any.
+    Refused(String),
+}
+
+/// News from a call in flight.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    /// More text.
+    Text(String),
+    /// More thinking.
+    Thinking(String),
+    /// What has streamed so far is void, and the call will be made again.
+    Retrying {
+        /// The wait before that.
+        delay: Duration,
+        /// What went wrong.
+        reason: String,
+    },
+    /// What has streamed so far is void, and the fallback takes over.
+    Switched {
+        /// The fallback's id.
+        model: String,
+    },
+}
+
+/// Listens to a call in flight. `()` ignores it.
+#[async_trait]
+pub trait Observer: Send + Sync {
+    /// The call waits for this, so a slow listener slows the stream.
+    async fn notice(&self, progress: Progress);
+}
+
+#[async_trait]
+impl Observer for () {
+    async fn notice(&self, _: Progress) {}
+}
+
+/// The two roles that a session needs.
+#[derive(Clone)]
+pub struct Models {
+    /// Does the work.
+    pub worker: Arc<dyn Model>,
+    /// Judges it.
+    pub evaluator: Arc<dyn Model>,
+}
+
+impl Models {
+    /// The models that the settings name, with retries. No connection is made until one is called.
+    pub fn from_settings(settings: &Settings) -> Self {
+        let (worker, evaluator) = (&settings.worker, &settings.evaluator);
+        let connect = |choice: &crate::config::ModelChoice| {
+            (Arc::new(http::Server::new(choice.endpoint.clone())), Arc::default())
+        };
+        let first = connect(worker);
+        let second =
+            if evaluator.endpoint.provider == worker.endpoint.provider { first.clone() } else { connect(evaluator) };
+        let fallback = settings.fallback.as_ref().map(|id| on_server(&first.0, id));
+        Self {
+            worker: Arc::new(retry::Retrying::new(on_server(&first.0, &worker.id), fallback, first.1)),
+            evaluator: Arc::new(retry::Retrying::new(on_server(&second.0, &evaluator.id), None, second.1)),
+        }
+    }
+}
+
+fn on_server(server: &Arc<http::Server>, id: &str) -> Arc<dyn Model> {
+    let (server, id) = (server.clone(), id.to_owned());
+    match server.endpoint.provider {
+        Provider::Anthropic => Arc::new(anthropic::Anthropic { server, id }),
+        Provider::OpenAi => Arc::new(openai::OpenAi { server, id }),
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+        tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
+    }
+
+    pub(super) fn chunked(text: &str, size: usize) -> super::http::EventStream {
+        let chunks: Vec<std::io::Result<_>> = text.as_bytes().chunks(size).map(|c| Ok(c.to_vec().into())).collect();
+        super::http::EventStream::new(futures_util::stream::iter(chunks))
+    }
+}

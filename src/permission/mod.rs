@@ -1,0 +1,189 @@
+//! The `PreToolUse` hook that refuses a call, asks about it, or lets it through.
+
+mod asker;
+mod rules;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::Ordering::Relaxed,
+};
+
+pub use asker::{Approver, Asker};
+use async_trait::async_trait;
+use parking_lot::RwLock;
+use rules::{Access, Rule};
+
+use crate::{
+    agent::{Advice, Call, Effect, Hook},
+    config::Settings,
+    protocol::{Answer, Event, Question},
+    shell::{Confinement, Risk, Sandbox, Script, classify},
+};
+
+const OUTSIDE: &str = "Permission denied: path is outside the repository";
+/// Writing these could loosen the rules, or run code outside the sandbox later.
+const SENSITIVE: [&str; 4] = [".git", ".goalgate", ".mcp.json", ".env"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ruling {
+    Allow,
+    /// Why, and the rule that would cover just this.
+    Ask(String, Option<String>),
+    /// The user's own rule says to ask, and no hook can waive that.
+    MustAsk(String),
+    /// The whole result for the model.
+    Deny(String),
+}
+
+pub struct Permissions {
+    pub asker: Asker,
+    home: PathBuf,
+    /// Whether there is a sandbox to leave.
+    confines: bool,
+    /// Folders outside the workspace that file tools may read.
+    readable: Vec<PathBuf>,
+    deny: Vec<Rule>,
+    ask: Vec<Rule>,
+    allow: RwLock<Vec<Rule>>,
+}
+
+impl Permissions {
+    pub fn new(settings: &Settings, asker: Asker, sandbox: &Sandbox, readable: Vec<PathBuf>) -> Result<Self, String> {
+        let (home, rules) = (settings.dirs.home.clone(), &settings.file.permissions);
+        let parse = |texts: &[String]| texts.iter().map(|text| Rule::parse(text, &home)).collect::<Result<Vec<_>, _>>();
+        Ok(Self {
+            deny: parse(&rules.deny)?,
+            ask: parse(&rules.ask)?,
+            allow: parse(&rules.allow)?.into(),
+            asker,
+            home,
+            confines: sandbox.confines(),
+            readable,
+        })
+    }
+
+    /// Deny rules come first, then ask rules, then allow rules, then what the call itself is like.
+    fn weigh(
+        &self,
+        tool: &str,
+        catches: impl Fn(&Rule) -> bool,
+        allowed: impl FnOnce(&[Rule]) -> bool,
+        own: Ruling,
+    ) -> Ruling {
+        let applies = |rule: &&Rule| rule.names_tool(tool) || catches(rule);
+        let allow = self.allow.read();
+        if matches!(own, Ruling::Deny(_)) {
+            own
+        } else if let Some(rule) = self.deny.iter().find(applies) {
+            Ruling::Deny(format!("Permission denied by rule: {}", rule.text))
+        } else if let Some(rule) = self.ask.iter().find(applies) {
+            Ruling::MustAsk(format!("the rule {} says to ask", rule.text))
+        } else if allow.iter().any(|rule| rule.names_tool(tool)) || allowed(&allow) {
+            Ruling::Allow
+        } else {
+            own
+        }
+    }
+
+    pub fn rule_on_command(&self, line: &str) -> Ruling {
+        let script = Script::parse(line);
+        let own = match classify(&script, &self.home) {
+            Risk::None => Ruling::Allow,
+            Risk::Deny(pattern) => Ruling::Deny(format!("Permission denied by deny list: {pattern}")),
+            Risk::Ask(why) => {
+                let is_exact = script.is_plain() && script.commands.len() == 1 && !line.contains(['*', '>', '<', '\n']);
+                Ruling::Ask(why.into(), is_exact.then(|| format!("Bash({})", line.trim())))
+            }
+        };
+        let catches =
+            |rule: &Rule| rule.matches_line(line) || script.commands.iter().any(|command| rule.catches(command));
+        let allowed = |rules: &[Rule]| {
+            script.is_plain()
+                && script.commands.iter().all(|command| rules.iter().any(|rule| rule.matches_line(&command.line())))
+        };
+        self.weigh("bash", catches, allowed, own)
+    }
+
+    fn rule_on_path(&self, call: &Call<'_>, path: &str, access: Access) -> Ruling {
+        let folder = call.context.folder();
+        let (named, real) = match call.context.resolve(path) {
+            Ok(real) => (folder.join(path), real),
+            Err(error) => return Ruling::Deny(error),
+        };
+        let is_readable = |root: &PathBuf| root.canonicalize().is_ok_and(|root| real.starts_with(root));
+        let own = match real.strip_prefix(&folder) {
+            Err(_) if access == Access::Read && self.readable.iter().any(is_readable) => Ruling::Allow,
+            Err(_) => Ruling::Deny(OUTSIDE.into()),
+            Ok(inside)
+                if access == Access::Edit
+                    && (is_sensitive(inside) || named.strip_prefix(&folder).is_ok_and(is_sensitive)) =>
+            {
+                Ruling::Ask(
+                    "the file controls git or goalgate, or holds keys".into(),
+                    Some(format!("Edit(/{})", inside.display())),
+                )
+            }
+            Ok(_) => Ruling::Allow,
+        };
+        // A link and its target: either can be denied, and both must be allowed. What can't be read can't be edited.
+        let paths = [&named, &real];
+        let catches = |rule: &Rule| {
+            paths.iter().any(|p| rule.matches_path(access, p, &folder) || rule.matches_path(Access::Read, p, &folder))
+        };
+        let allowed =
+            |rules: &[Rule]| paths.iter().all(|path| rules.iter().any(|rule| rule.matches_path(access, path, &folder)));
+        self.weigh(call.name, catches, allowed, own)
+    }
+
+    /// Whether a search must pass over this file, since it couldn't be read without a word from the user.
+    pub fn hides(&self, path: &Path, folder: &Path) -> bool {
+        self.deny.iter().chain(&self.ask).any(|rule| rule.matches_path(Access::Read, path, folder))
+    }
+
+    async fn decide(&self, call: &Call<'_>, effect: &Effect, subject: &str) -> Result<(), String> {
+        let by_name = |own| self.weigh(call.name, |_| false, |_| false, own);
+        let ruling = match effect {
+            Effect::Run(line, _) => self.rule_on_command(line),
+            Effect::Read(path) => self.rule_on_path(call, path, Access::Read),
+            Effect::Write(path) => self.rule_on_path(call, path, Access::Edit),
+            Effect::Internal => by_name(Ruling::Allow),
+            Effect::External => by_name(Ruling::Ask("it is an MCP server's tool".into(), Some(call.name.to_owned()))),
+        };
+        let leaves_sandbox = matches!(effect, Effect::Run(_, Confinement::Free)) && self.confines;
+        let (why, rule) = match (ruling, &call.advice) {
+            (Ruling::Deny(result), _) => return Err(result),
+            _ if leaves_sandbox => ("it would run outside the sandbox".into(), None),
+            (_, Some(Advice::Ask(why))) => (why.clone(), None),
+            (Ruling::MustAsk(why), _) => (why, None),
+            (Ruling::Ask(why, rule), None) => (why, rule),
+            (Ruling::Ask(..), Some(Advice::Allow)) | (Ruling::Allow, _) => return Ok(()),
+        };
+        let question = Question { subject: subject.to_owned(), why, rule: rule.clone(), ..Question::default() };
+        let approver = if leaves_sandbox { Approver::PersonOnly } else { Approver::PersonOrFlag };
+        if self.asker.ask(question, approver, call.context.may_ask.load(Relaxed)).await? == Answer::Always {
+            self.allow.write().extend(rule.and_then(|rule| Rule::parse(&rule, &self.home).ok()));
+        }
+        Ok(())
+    }
+}
+
+fn is_sensitive(path: &Path) -> bool {
+    path.iter().any(|part| SENSITIVE.iter().any(|name| part.eq_ignore_ascii_case(name)))
+}
+
+#[async_trait]
+impl Hook for Permissions {
+    async fn pre_tool_use(&self, call: &mut Call<'_>) -> Result<(), String> {
+        let effect = call.effect();
+        let subject = match &effect {
+            Effect::Run(line, _) => line.clone(),
+            Effect::Read(path) | Effect::Write(path) => format!("{} {path}", call.name),
+            Effect::Internal | Effect::External => format!("{} {}", call.name, call.input),
+        };
+        let decision = self.decide(call, &effect, &subject).await;
+        if decision.is_err() {
+            call.context.events.for_session().emit(Event::Denied { subject: crate::text::brief(&subject, 200) }).await;
+        }
+        decision
+    }
+}

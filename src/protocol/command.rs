@@ -1,0 +1,137 @@
+//! What a front end can ask of a session, and how a typed line becomes that.
+
+use crate::goal::{Goal, Terms};
+
+/// Each slash command of the session's, its arguments, and what it does.
+pub const SLASH_COMMANDS: &[(&str, &str, &str)] = &[
+    ("/goal", "CONDITION", "work until the condition holds; alone, show the goal"),
+    ("/goal pause", "", "stop work and keep the goal"),
+    ("/goal resume", "[OPTIONS]", "go on, perhaps with new budgets or checks"),
+    ("/goal clear", "", "give the goal up"),
+    ("/diff", "[ROUND]", "what has changed since the goal was set, or in one round"),
+    ("/rewind", "ROUND", "put the files back as they were at a round"),
+    ("/compact", "[FOCUS]", "summarise the conversation to free the context"),
+];
+
+const CLEAR_WORDS: [&str; 6] = ["clear", "stop", "off", "reset", "none", "cancel"];
+
+/// A request to a session. It is served at once, whatever the agent is doing.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Command {
+    /// A message for the worker. Mid-run, it joins the next request.
+    Prompt(String),
+    /// Sets the goal and starts work.
+    SetGoal(Goal),
+    /// Shows the goal.
+    ShowGoal,
+    /// Gives the goal up, and aborts what is in flight.
+    ClearGoal,
+    /// Aborts what is in flight, and keeps the goal.
+    Pause,
+    /// Goes on with the goal, under these changes.
+    Resume(Terms),
+    /// Answers a question.
+    Answer {
+        /// The question's id.
+        id: u64,
+        /// What the user said.
+        answer: Answer,
+    },
+    /// Shows what one round changed, or all that has changed.
+    Diff(Option<u32>),
+    /// Puts the files back as they were at a round.
+    Rewind(u32),
+    /// Summarises the conversation, with this focus if it isn't empty.
+    Compact(String),
+    /// Runs the user's own command into the conversation.
+    Shell(String),
+    /// A slash command that belongs to an extension, such as a skill.
+    Extension {
+        /// Its name, without the slash.
+        name: String,
+        /// The rest of the line.
+        arguments: String,
+    },
+    /// Ends the session.
+    Quit,
+}
+
+/// The user's answer to `Allow? [y/N]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// This once.
+    Yes,
+    /// And add the question's rule for the rest of the session.
+    Always,
+    /// No, with a note for the worker if it isn't empty.
+    No(String),
+}
+
+impl Command {
+    /// Reads a line as the user typed it. The error says what is wrong and how to put it right.
+    pub fn parse(line: &str) -> Result<Self, String> {
+        let line = line.trim();
+        let (name, rest) = split_word(line);
+        let round =
+            || rest.parse().map_err(|_| format!("{name} needs a round's number; round 0 is when the goal was set"));
+        // A message may well start with a path.
+        let slash = name.strip_prefix('/').filter(|name| !name.is_empty() && !name.contains(['/', '.']));
+        Ok(match slash {
+            _ if line.is_empty() => return Err("the prompt is empty".into()),
+            _ if matches!(line, "q" | "quit" | "exit" | "/quit" | "/exit") => Self::Quit,
+            Some("goal") => Self::parse_goal(rest)?,
+            Some("diff") => Self::Diff((!rest.is_empty()).then(round).transpose()?),
+            Some("rewind") => Self::Rewind(round()?),
+            Some("compact") => Self::Compact(rest.to_owned()),
+            Some(name) => Self::Extension { name: name.to_owned(), arguments: rest.to_owned() },
+            None => match line.strip_prefix('!').map(str::trim) {
+                Some(command) if !command.is_empty() => Self::Shell(command.to_owned()),
+                _ => Self::Prompt(line.to_owned()),
+            },
+        })
+    }
+
+    fn parse_goal(line: &str) -> Result<Self, String> {
+        let (word, rest) = split_word(line);
+        Ok(match (word.to_lowercase().as_str(), rest) {
+            ("", _) => Self::ShowGoal,
+            (word, "") if CLEAR_WORDS.contains(&word) => Self::ClearGoal,
+            ("pause", "") => Self::Pause,
+            ("resume", _) if rest.is_empty() || rest.starts_with('-') => {
+                match Terms::parse(rest).map_err(|error| error.0)? {
+                    (terms, "") if terms.protect.is_empty() => Self::Resume(terms),
+                    (_, "") => return Err("--protect compares with how the goal began, so it needs a new goal".into()),
+                    (_, extra) => return Err(format!("/goal resume takes only options, not `{extra}`")),
+                }
+            }
+            _ => Self::SetGoal(line.parse::<Goal>().map_err(|error| error.0)?),
+        })
+    }
+}
+
+fn split_word(line: &str) -> (&str, &str) {
+    line.split_once(char::is_whitespace).map_or((line, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_word_counts_only_alone() {
+        let goal = |condition: &str| Command::SetGoal(condition.parse().unwrap());
+        for (line, expected) in [
+            ("/goal", Command::ShowGoal),
+            ("/goal\u{3000}CANCEL ", Command::ClearGoal),
+            ("/goal stop the leak", goal("stop the leak")),
+            ("/goal resume uploads work", goal("resume uploads work")),
+            ("/goal resume --rounds 3", Command::Resume(Terms { rounds: Some(3), ..Terms::default() })),
+            ("/usr/bin/env is missing", Command::Prompt("/usr/bin/env is missing".into())),
+            ("quit smoking", Command::Prompt("quit smoking".into())),
+            ("q", Command::Quit),
+        ] {
+            assert_eq!(Command::parse(line), Ok(expected));
+        }
+    }
+}

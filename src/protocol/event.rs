@@ -1,0 +1,216 @@
+//! What a session tells its front end, and its log.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, Round};
+use crate::{
+    goal::{CheckResult, CommandRun, GoalState, Spend, Spender},
+    model::{Block, Message, ToolUse, Usage},
+};
+
+/// Something that happened. `--json` prints each as a line, and the session log keeps the lasting ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Event {
+    /// A user message joined the history.
+    User { origin: Origin, text: String },
+    /// More of the reply being written.
+    TextDelta { text: String },
+    /// More of the model's thinking.
+    ThinkingDelta { text: String },
+    /// The deltas since the last whole reply are void.
+    Discarded,
+    /// A whole reply joined the history.
+    Assistant { content: Vec<Block> },
+    /// A call of that reply began to run.
+    ToolStarted { id: String },
+    /// The end of a running command's output so far.
+    ToolProgress { id: String, tail: String },
+    /// A call's result joined the history.
+    ToolFinished {
+        id: String,
+        #[serde(flatten)]
+        output: ToolOutput,
+    },
+    /// The history was replaced by a shorter one. `requests` are the user's own words, which are never lost.
+    Compacted { messages: Vec<Message>, requests: Vec<String>, how: String },
+    /// The system prompt or the tools changed, so earlier thinking can't be replayed.
+    Prefix { digest: String },
+    /// A command ended, whichever agent ran it.
+    CommandRan(CommandRun),
+    /// A file tool wrote this file, at this time in milliseconds since 1970.
+    FileWritten { path: String, at_ms: u64 },
+    /// A call was refused.
+    Denied { subject: String },
+    /// A model call ended. `goal` is what the active goal has spent in all.
+    Usage { spender: Spender, model: String, usage: Usage, cost: Option<f64>, goal: Option<Spend> },
+    /// How many tokens of its window the conversation takes.
+    Context { used: u64, window: u64 },
+    /// The goal's state changed.
+    GoalStatus(GoalState),
+    /// The harness ran a check.
+    Check(CheckResult),
+    /// The gate decided.
+    Gate(Round),
+    /// The session is now doing this.
+    Activity(Activity),
+    /// The user is asked. Reply with `Command::Answer`.
+    Question(Question),
+    /// That question is closed.
+    Answered { id: u64 },
+    /// What a job, teammate or workflow is doing; `None` once it has ended.
+    Helper { name: String, doing: Option<String> },
+    /// An event of a sub-agent, teammate or workflow agent.
+    Agent { name: String, event: Box<Event> },
+    /// Something that the user should know.
+    Notice { text: String },
+    /// The answer to a slash command.
+    Output { text: String, format: Format },
+    /// The session is idle again.
+    Result(Outcome),
+}
+
+impl Event {
+    /// Whether the log keeps it. The rest only matter to someone watching.
+    pub(crate) fn is_lasting(&self) -> bool {
+        match self {
+            Self::TextDelta { .. }
+            | Self::ThinkingDelta { .. }
+            | Self::Discarded
+            | Self::ToolStarted { .. }
+            | Self::ToolProgress { .. }
+            | Self::Context { .. }
+            | Self::Check(_)
+            | Self::Helper { .. }
+            | Self::Notice { .. }
+            | Self::Output { .. } => false,
+            Self::Agent { event, .. } => event.is_lasting(),
+            _ => true,
+        }
+    }
+
+    pub(crate) fn notice(text: impl Into<String>) -> Self {
+        Self::Notice { text: text.into() }
+    }
+
+    pub(crate) fn output(text: impl Into<String>) -> Self {
+        Self::Output { text: text.into(), format: Format::Plain }
+    }
+}
+
+/// The argument that says most about a call, for showing beside the tool's name.
+pub(crate) fn subject_of(call: &ToolUse) -> String {
+    const TELLING: [&str; 10] =
+        ["command", "pattern", "path", "name", "subject", "description", "to", "teammate", "task_id", "job_id"];
+    match TELLING.iter().find_map(|field| call.input[field].as_str()) {
+        Some(subject) => subject.to_owned(),
+        None if call.input.as_object().is_none_or(|fields| fields.is_empty()) => String::new(),
+        None => call.input.to_string(),
+    }
+}
+
+/// Where a user message came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The user typed it.
+    User,
+    /// The user set or resumed a goal.
+    Goal,
+    /// The gate, or another `Stop` hook, sent the worker back.
+    Gate,
+    /// A job, teammate or workflow has news.
+    Background,
+    /// A schedule came due.
+    Schedule,
+    /// The harness has something to add. It doesn't wake an idle agent.
+    Note,
+}
+
+impl Origin {
+    /// Whether it starts a new user query, which resets the counts of blocks and turns.
+    pub(crate) fn is_query(self) -> bool {
+        matches!(self, Self::User | Self::Goal)
+    }
+}
+
+/// A tool call's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ToolOutput {
+    /// What the model is told.
+    pub content: String,
+    /// Whether the call failed or was refused.
+    pub is_error: bool,
+    /// A command's exit code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// What a write changed, for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// How long it took.
+    pub seconds: f64,
+}
+
+impl ToolOutput {
+    pub(crate) fn error(content: impl Into<String>) -> Self {
+        Self { content: content.into(), is_error: true, ..Self::default() }
+    }
+}
+
+impl From<String> for ToolOutput {
+    fn from(content: String) -> Self {
+        Self { content, ..Self::default() }
+    }
+}
+
+/// What a session is doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Activity {
+    /// Nothing.
+    #[default]
+    Idle,
+    /// The worker has the floor.
+    Working,
+    /// The harness is running checks.
+    Checking,
+    /// The evaluator is judging.
+    Evaluating,
+    /// Waiting for background work, with no model calls.
+    Waiting,
+    /// A model call failed, and will be made again.
+    Retrying {
+        /// The wait before that.
+        seconds: f64,
+        /// What went wrong.
+        reason: String,
+    },
+}
+
+/// `Allow? [y/N]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    /// What the answer must quote.
+    pub id: u64,
+    /// The whole command, path or list.
+    pub subject: String,
+    /// Why the user is asked.
+    pub why: String,
+    /// The rule that `Answer::Always` would add, if one can cover this.
+    pub rule: Option<String>,
+    /// Seconds until silence counts as no.
+    pub timeout: Option<f64>,
+}
+
+/// How to show a command's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    /// As it is.
+    Plain,
+    /// As a unified diff.
+    Diff,
+}

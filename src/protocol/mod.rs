@@ -1,0 +1,13 @@
+//! The only bridge between a session and a front end: [`Command`] goes in, and [`Event`] comes out.
+
+mod command;
+mod event;
+mod outcome;
+mod summary;
+
+pub(crate) use command::SLASH_COMMANDS;
+pub use command::{Answer, Command};
+pub(crate) use event::subject_of;
+pub use event::{Activity, Event, Format, Origin, Question, ToolOutput};
+pub use outcome::{Outcome, Round, Status};
+pub(crate) use summary::{State, Summary};

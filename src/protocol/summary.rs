@@ -1,0 +1,220 @@
+//! The one fold of events. The gate, the dashboard, the report and the board all read it, so they can't disagree.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{Activity, Event, Outcome, Question, Round, Status};
+use crate::{
+    goal::{CheckResult, CommandLog, GoalState, Phase, Spender},
+    model::Usage,
+    text,
+};
+
+const KEPT_ROUNDS: usize = 200;
+const KEPT_CALLS: usize = 60;
+const KEPT_NAMES: usize = 100;
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub goal: Option<GoalState>,
+    /// All that belongs to that goal.
+    pub progress: Progress,
+    pub activity: Activity,
+    /// Oldest first.
+    pub questions: VecDeque<Question>,
+    /// What each job, teammate and workflow is doing.
+    pub helpers: BTreeMap<String, String>,
+    /// How the last run ended; `None` while one is going.
+    pub outcome: Option<Outcome>,
+    /// Tokens used, and the window.
+    pub context: Option<(u64, u64)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    pub rounds: VecDeque<Round>,
+    /// Each check's newest result.
+    pub checks: Vec<CheckResult>,
+    pub commands: CommandLog,
+    pub denied: Vec<String>,
+    /// Files written since the last round.
+    pub written: Vec<String>,
+    /// The tokens of the newest calls.
+    pub calls: VecDeque<u64>,
+    pub usage: Usage,
+    /// How the last run for this goal ended.
+    pub outcome: Option<Outcome>,
+    /// Whether a run for this goal has yet to end.
+    running: bool,
+}
+
+impl Summary {
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::GoalStatus(goal) => {
+                if self.goal.as_ref().is_none_or(|old| old.id != goal.id) {
+                    self.progress = Progress::default();
+                }
+                if goal.phase == Phase::Working {
+                    (self.progress.running, self.progress.outcome) = (true, None);
+                }
+                self.goal = Some(goal.clone());
+            }
+            Event::Activity(activity) => {
+                self.activity = activity.clone();
+                self.outcome = None;
+            }
+            Event::Result(outcome) => {
+                if std::mem::take(&mut self.progress.running) {
+                    self.progress.outcome = Some(outcome.clone());
+                }
+                if std::mem::take(&mut self.activity) != Activity::Idle {
+                    self.outcome = Some(outcome.clone());
+                }
+                self.questions.clear();
+            }
+            Event::Question(question) => self.questions.push_back(question.clone()),
+            Event::Answered { id } => self.questions.retain(|question| question.id != *id),
+            Event::Helper { name, doing: Some(doing) } => drop(self.helpers.insert(name.clone(), doing.clone())),
+            Event::Helper { name, doing: None } => drop(self.helpers.remove(name)),
+            Event::Context { used, window } => self.context = Some((*used, *window)),
+            event => {
+                if let Some(goal) = self.goal.as_mut().filter(|goal| goal.phase.is_active()) {
+                    self.progress.apply(goal, event);
+                }
+            }
+        }
+        if let Event::Gate(round) = event {
+            self.progress.checks.clone_from(&round.checks);
+            self.progress.written.clear();
+            push_bounded(&mut self.progress.rounds, round.clone(), KEPT_ROUNDS);
+        }
+    }
+
+    /// Forgets what was in flight when the session's process ended.
+    pub fn settle(&mut self) {
+        (self.activity, self.progress.running) = (Activity::Idle, false);
+        self.questions.clear();
+        if let Some(goal) = self.goal.as_mut().filter(|goal| goal.phase == Phase::Working) {
+            goal.phase = Phase::Paused;
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.activity != Activity::Idle
+    }
+
+    pub fn active_goal(&self) -> Option<&GoalState> {
+        self.goal.as_ref().filter(|goal| goal.phase.is_active())
+    }
+
+    /// The true state, in a word or three.
+    pub fn state(&self) -> State {
+        let ending = self.progress.outcome.as_ref().map(|outcome| outcome.status);
+        let has_reason = self.progress.outcome.as_ref().is_some_and(|outcome| !outcome.reason.is_empty());
+        match (&self.activity, self.goal.as_ref().map(|goal| goal.phase)) {
+            _ if !self.questions.is_empty() => State::WaitingForYou,
+            (Activity::Working, _) => State::Working,
+            (Activity::Checking, _) => State::Checking,
+            (Activity::Evaluating, _) => State::Evaluating,
+            (Activity::Waiting, _) => State::WaitingForJob,
+            (Activity::Retrying { .. }, _) => State::Retrying,
+            (Activity::Idle, None | Some(Phase::Cleared)) => State::Idle,
+            (Activity::Idle, Some(Phase::Achieved)) => State::Achieved,
+            (Activity::Idle, Some(Phase::Failed)) => State::Failed,
+            (Activity::Idle, Some(Phase::Working)) => State::Working,
+            (Activity::Idle, Some(Phase::Paused)) => match ending {
+                Some(Status::Limit | Status::MaxTurns) => State::AtLimit,
+                Some(Status::Error) => State::Error,
+                Some(Status::Paused) if has_reason => State::WaitingForYou,
+                _ => State::Paused,
+            },
+        }
+    }
+}
+
+impl Progress {
+    pub fn is_running(&self) -> bool {
+        self.running
+    }
+
+    /// Whether nothing has yet been done to the workspace for this goal.
+    pub fn is_untouched(&self) -> bool {
+        self.rounds.is_empty() && self.written.is_empty() && self.commands.last_ended_ms().is_none()
+    }
+
+    fn apply(&mut self, goal: &mut GoalState, event: &Event) {
+        match event {
+            Event::Usage { spender, usage, goal: Some(spent), .. } => {
+                goal.duration += spent.seconds - goal.spent.seconds;
+                goal.spent = *spent;
+                if *spender == Spender::Worker {
+                    goal.tokens = goal.tokens.saturating_add(usage.spent());
+                    self.usage.input = self.usage.input.saturating_add(usage.prompt() - usage.cache_read);
+                    self.usage.cache_read = self.usage.cache_read.saturating_add(usage.cache_read);
+                    push_bounded(&mut self.calls, usage.spent(), KEPT_CALLS);
+                }
+            }
+            Event::CommandRan(run) => self.commands.record(run.clone()),
+            Event::FileWritten { path, at_ms } => {
+                // A write in the millisecond that a command ended in came after it.
+                self.commands.files_changed_at(at_ms + u64::from(self.commands.last_ended_ms() == Some(*at_ms)));
+                push_distinct(&mut self.written, path.clone());
+            }
+            Event::Denied { subject } => push_distinct(&mut self.denied, text::brief(subject, 100)),
+            Event::Check(result) => {
+                self.checks.retain(|check| check.command != result.command);
+                self.checks.push(result.clone());
+            }
+            _ => {}
+        }
+    }
+}
+
+fn push_bounded<T>(items: &mut VecDeque<T>, item: T, most: usize) {
+    if items.len() == most {
+        items.pop_front();
+    }
+    items.push_back(item);
+}
+
+fn push_distinct(items: &mut Vec<String>, item: String) {
+    if items.len() < KEPT_NAMES && !items.contains(&item) {
+        items.push(item);
+    }
+}
+
+/// Those that need the user come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    WaitingForYou,
+    AtLimit,
+    Error,
+    Retrying,
+    Working,
+    Checking,
+    Evaluating,
+    WaitingForJob,
+    Paused,
+    Failed,
+    Achieved,
+    Idle,
+}
+
+impl State {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::WaitingForYou => "waiting for you",
+            Self::AtLimit => "at a limit",
+            Self::Error => "error",
+            Self::Retrying => "retrying",
+            Self::Working => "working",
+            Self::Checking => "checking",
+            Self::Evaluating => "evaluating",
+            Self::WaitingForJob => "waiting for a job",
+            Self::Paused => "paused",
+            Self::Failed => "failed",
+            Self::Achieved => "achieved",
+            Self::Idle => "idle",
+        }
+    }
+}

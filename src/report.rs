@@ -1,0 +1,202 @@
+//! A goal's story, as Markdown fit for a pull request or as JSON.
+
+use std::{fmt::Write, path::PathBuf, time::Duration};
+
+use serde_json::{Value, json};
+
+use crate::{
+    config::Secrets,
+    goal::{GoalState, Phase},
+    protocol::{Round, Summary},
+    text,
+};
+
+/// GitHub refuses a comment of over 65,536.
+const LONGEST: usize = 59_000;
+const ROUNDS_SHOWN: usize = 30;
+const CHECKS_SHOWN: usize = 10;
+/// A shorter value, such as `true`, would be masked all through ordinary text.
+const SHORTEST_SECRET: usize = 6;
+
+pub struct Report<'a> {
+    summary: &'a Summary,
+    goal: GoalState,
+    secrets: Secrets,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(summary: &'a Summary) -> Self {
+        let is_secret =
+            |name: &str| ["_TOKEN", "_SECRET", "_KEY"].iter().any(|ending| name.to_uppercase().ends_with(ending));
+        let variables = std::env::vars_os().filter(|(name, _)| is_secret(&name.to_string_lossy()));
+        let secrets =
+            Secrets::at_least(SHORTEST_SECRET, variables.map(|(_, value)| value.to_string_lossy().trim().to_owned()));
+        Self { summary, goal: summary.goal.clone().unwrap_or_default(), secrets }
+    }
+
+    fn last_round(&self) -> Option<&Round> {
+        self.summary.progress.rounds.back()
+    }
+
+    /// The status and its reason.
+    fn ending(&self) -> (String, &str) {
+        let outcome = if self.summary.goal.is_some() { &self.summary.progress.outcome } else { &self.summary.outcome };
+        match (self.summary.goal.as_ref().map(|goal| goal.phase), outcome) {
+            (Some(Phase::Achieved), _) => ("achieved".into(), &self.goal.reason),
+            (Some(Phase::Failed), _) => ("failed".into(), &self.goal.reason),
+            (Some(Phase::Cleared), _) => ("cleared".into(), ""),
+            (Some(Phase::Paused) | None, Some(outcome)) => (outcome.status.to_string(), &outcome.reason),
+            (Some(Phase::Paused), None) => ("interrupted".into(), ""),
+            (Some(Phase::Working) | None, _) => ("running".into(), ""),
+        }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let progress = &self.summary.progress;
+        match self.last_round().filter(|_| self.goal.phase == Phase::Achieved) {
+            Some(round) => round.assurance(&progress.denied),
+            None => progress.outcome.iter().flat_map(|outcome| outcome.notes.clone()).collect(),
+        }
+    }
+
+    pub fn json(&self) -> String {
+        let ((status, reason), spent, last) = (self.ending(), self.goal.spent, self.last_round());
+        let assurance = last
+            .filter(|_| self.goal.phase == Phase::Achieved)
+            .map(|round| if round.checks.is_empty() { "judged" } else { "verified" });
+        let mut report = json!({
+            "condition": self.goal.condition, "status": status, "reason": reason, "assurance": assurance,
+            "terms": self.goal.terms, "rounds": self.summary.progress.rounds, "denied": self.summary.progress.denied,
+            "checks": last.map(|round| &round.checks), "files": last.map(|round| &round.files),
+            "tokens": spent.tokens, "cost": spent.cost, "seconds": spent.seconds,
+        });
+        self.mask_strings(&mut report);
+        format!("{report:#}")
+    }
+
+    fn mask_strings(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.secrets.mask(text).into_owned(),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_strings(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_strings(field)),
+            _ => {}
+        }
+    }
+
+    /// Sections are whole or left out, so that a cut never leaves a fence open.
+    pub fn markdown(&self) -> String {
+        let mut report = String::new();
+        for section in [self.heading(), self.checks(), self.rounds(), self.files()] {
+            let fits = report.chars().count() + section.chars().count() <= LONGEST;
+            report +=
+                if fits { &section } else { "\nA section is left out for length; `goalgate report --json` has it.\n" };
+        }
+        report
+    }
+
+    fn heading(&self) -> String {
+        let ((status, reason), spent) = (self.ending(), self.goal.spent);
+        let mut section = match self.summary.goal {
+            Some(_) => format!("## Goal: {status}\n\n{}\n", self.fenced(&self.goal.condition, 4000)),
+            None => format!("## No goal was set: {status}\n"),
+        };
+        if !reason.is_empty() {
+            let _ = write!(section, "\n**Reason:** {}\n", self.inline(reason, 2000));
+        }
+        section.push('\n');
+        for note in self.notes() {
+            let (label, rest) = note.split_once(": ").unwrap_or(("note", &note));
+            let _ = writeln!(section, "- **{label}:** {}", self.inline(rest, 1000));
+        }
+        if !self.goal.terms.protect.is_empty() {
+            let _ = writeln!(section, "- **protected:** {}", self.inline(&self.goal.terms.protect.join(" "), 500));
+        }
+        let cost = spent.cost.map_or(String::new(), |cost| format!(", ${cost:.2}"));
+        let time = text::duration(Duration::try_from_secs_f64(spent.seconds).unwrap_or_default());
+        section + &format!("- **spent:** {} tokens{cost}, {time}\n", spent.tokens)
+    }
+
+    fn checks(&self) -> String {
+        let checks = self.last_round().map_or(&[][..], |round| &round.checks);
+        let shown = checks.iter().take(CHECKS_SHOWN).map(|check| {
+            let output = self.secrets.mask(&check.output);
+            let output = if output.trim().is_empty() {
+                String::new()
+            } else {
+                format!("\n{}\n", self.fenced(text::tail(output.trim_end(), 1200), 1200))
+            };
+            format!(
+                "\n{} {} exited {}\n{output}",
+                if check.passed() { "✅" } else { "❌" },
+                self.inline(&check.command, 300),
+                check.exit_code
+            )
+        });
+        section("Checks", shown.collect(), checks.len().saturating_sub(CHECKS_SHOWN))
+    }
+
+    fn rounds(&self) -> String {
+        let rounds = &self.summary.progress.rounds;
+        let earlier = rounds.len().saturating_sub(ROUNDS_SHOWN);
+        let shown = rounds
+            .iter()
+            .skip(earlier)
+            .map(|round| format!("\n- Round {}, {}: {}", round.number, round.status, self.inline(&round.reason, 500)));
+        section("Rounds", shown.collect(), earlier)
+    }
+
+    fn files(&self) -> String {
+        let Some(round) = self.last_round() else { return String::new() };
+        let shown = round.files.iter().map(|change| format!("\n- {}", self.inline(&change.to_string(), 150)));
+        section("Files", shown.collect(), round.file_count - round.files.len())
+    }
+
+    /// In a code span nothing is a link, a mention or HTML.
+    fn inline(&self, text: &str, limit: usize) -> String {
+        let text = text::printable(&text::brief(&self.secrets.mask(text), limit)).into_owned();
+        let (ticks, pad) = ("`".repeat(longest_ticks(&text) + 1), if text.contains('`') { " " } else { "" });
+        format!("{ticks}{pad}{text}{pad}{ticks}")
+    }
+
+    fn fenced(&self, text: &str, limit: usize) -> String {
+        let masked = self.secrets.mask(text);
+        let plain = anstream::adapter::strip_str(text::head(&masked, limit)).to_string();
+        let fence = "`".repeat((longest_ticks(&plain) + 1).max(3));
+        format!("{fence}text\n{}\n{fence}", text::printable(&plain))
+    }
+}
+
+fn section(title: &str, body: String, left_out: usize) -> String {
+    let more = if left_out > 0 { format!("\n\n{left_out} more are left out.") } else { String::new() };
+    if body.is_empty() { body } else { format!("\n### {title}\n{}{more}\n", body.trim_end()) }
+}
+
+fn longest_ticks(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}
+
+/// `--report FILE`.
+pub struct ReportFile(PathBuf);
+
+impl ReportFile {
+    /// Fails now, and not after a night's work, if the file's folder is missing.
+    pub fn new(path: PathBuf) -> Result<Self, String> {
+        let path = std::path::absolute(&path).map_err(|error| format!("--report: {error}"))?;
+        let is_possible = !path.is_dir() && path.parent().is_some_and(|folder| folder.is_dir());
+        is_possible
+            .then(|| Self(path.clone()))
+            .ok_or_else(|| format!("--report {}: give a file in a folder that exists", path.display()))
+    }
+
+    pub fn write(&self, summary: &Summary) -> Result<(), String> {
+        // A command may have left a link here, to steer this unsandboxed write.
+        let flags = if self.0.starts_with("/dev") { 0 } else { libc::O_NOFOLLOW };
+        let mut options = std::fs::File::options();
+        let file =
+            std::os::unix::fs::OpenOptionsExt::custom_flags(options.write(true).create(true).truncate(true), flags)
+                .open(&self.0);
+        let written =
+            file.and_then(|mut file| std::io::Write::write_all(&mut file, Report::new(summary).markdown().as_bytes()));
+        written.map_err(|error| format!("can't write the report {}: {error}", self.0.display()))
+    }
+}

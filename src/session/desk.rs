@@ -1,0 +1,149 @@
+//! Serves commands at once, whatever the agent is doing. What needs the agent itself becomes a [`Task`].
+
+use std::{sync::Arc, time::Duration};
+
+use super::{assemble::Services, gate::Vetted};
+use crate::{
+    agent::Inbox,
+    goal::{Phase, Terms},
+    model::{Usage, catalog::Prices},
+    permission::Ruling,
+    protocol::{Command, Event, Origin, Outcome, SLASH_COMMANDS, Status},
+    shell::Confinement,
+};
+
+const NO_GOAL: &str = "No goal set";
+
+/// Work that has the agent to itself. All but `Work` abort what is in flight.
+pub enum Task {
+    Work(Origin),
+    SetGoal(Box<Vetted>),
+    Clear,
+    Pause,
+    Rewind(u32),
+    Compact(String),
+    Quit,
+}
+
+pub enum Served {
+    Done(Outcome),
+    /// It needs no answer.
+    Silently,
+    Start(Task),
+    /// It takes a while, but can run beside the agent.
+    Aside(futures_util::future::BoxFuture<'static, Outcome>),
+}
+
+pub struct Desk {
+    pub services: Arc<Services>,
+    pub inbox: Inbox,
+}
+
+impl Desk {
+    pub async fn serve(&self, command: Command) -> Served {
+        self.try_serve(command).await.unwrap_or_else(|why| Served::Done(Outcome::refused(why)))
+    }
+
+    async fn try_serve(&self, command: Command) -> Result<Served, String> {
+        let (services, gate) = (self.services.clone(), &self.services.gate);
+        let has_goal = gate.controller.active().is_some();
+        Ok(match command {
+            Command::Prompt(text) if text.trim().is_empty() => return Err("the prompt is empty".into()),
+            Command::Prompt(text) => self.post(Origin::User, text),
+            Command::SetGoal(goal) => {
+                self.vet_cost(&goal.terms)?;
+                Served::Start(Task::SetGoal(Box::new(gate.vet(goal)?)))
+            }
+            Command::ClearGoal if has_goal => Served::Start(Task::Clear),
+            Command::Pause if has_goal || services.events.summary().is_busy() => Served::Start(Task::Pause),
+            Command::Resume(changes) if has_goal => self.resume(changes).await?,
+            Command::ShowGoal if gate.controller.status().is_some() => self.show_goal().await,
+            Command::ShowGoal | Command::ClearGoal | Command::Pause | Command::Resume(_) => {
+                services.events.emit(Event::output(NO_GOAL)).await;
+                Served::Done(Outcome::refused(""))
+            }
+            Command::Answer { id, answer } => {
+                services.permissions.asker.answer(id, answer);
+                Served::Silently
+            }
+            Command::Diff(round) => {
+                Served::Aside(Box::pin(
+                    async move { services.gate.diff(round).await.err().unwrap_or_else(Outcome::done) },
+                ))
+            }
+            Command::Rewind(round) => Served::Start(Task::Rewind(round)),
+            Command::Compact(focus) => Served::Start(Task::Compact(focus)),
+            Command::Shell(line) => self.run_for_user(line)?,
+            Command::Extension { name, .. } => {
+                let mut known: Vec<_> = SLASH_COMMANDS.iter().filter_map(|(name, ..)| name.split(' ').next()).collect();
+                known.dedup();
+                return Err(format!("there is no command /{name}; there are {}", known.join(", ")));
+            }
+            Command::Quit => Served::Start(Task::Quit),
+        })
+    }
+
+    fn post(&self, origin: Origin, text: String) -> Served {
+        self.inbox.post(origin, text);
+        Served::Start(Task::Work(origin))
+    }
+
+    /// The status is the goal's, so that a script can't take a goal that is still open for a success.
+    async fn show_goal(&self) -> Served {
+        let goal = self.services.gate.controller.status().unwrap_or_default();
+        self.services.events.emit(Event::output(goal.to_string())).await;
+        let status = match goal.phase {
+            Phase::Working | Phase::Paused => Status::Paused,
+            Phase::Failed => Status::Failed,
+            Phase::Achieved => Status::Achieved,
+            Phase::Cleared => Status::Allow,
+        };
+        Served::Done(Outcome::new(status, ""))
+    }
+
+    async fn resume(&self, changes: Terms) -> Result<Served, String> {
+        let gate = &self.services.gate;
+        self.vet_cost(&changes)?;
+        gate.vet_terms(&changes)?;
+        let added: String =
+            changes.checks.iter().map(|check| format!("\nA new check, which must exit 0: {check}")).collect();
+        let goal = gate.controller.amend(changes).unwrap_or_default();
+        gate.publish().await;
+        Ok(self.post(Origin::Goal, format!("[Goal resumed]\nCondition: {}{added}", goal.condition)))
+    }
+
+    /// A cost budget that can't be counted would never be reached.
+    fn vet_cost(&self, terms: &Terms) -> Result<(), String> {
+        let settings = &self.services.settings;
+        let prices = Prices(settings.file.prices.clone());
+        let models = [&settings.worker.id, &settings.evaluator.id].into_iter().chain(&settings.fallback);
+        match models.filter(|_| terms.cost.is_some()).find(|model| prices.cost(model, &Usage::default()).is_none()) {
+            Some(model) => Err(format!(
+                "--cost needs a price for {model}; add one under \"prices\" in settings.json, or use --tokens"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// `!command` is the user's own, so it isn't sandboxed or asked about.
+    fn run_for_user(&self, line: String) -> Result<Served, String> {
+        let (services, inbox) = (self.services.clone(), self.inbox.clone());
+        if let Ruling::Deny(why) = services.permissions.rule_on_command(&line) {
+            return Err(why);
+        }
+        let commands = &services.commands;
+        let running = commands.shell.start(
+            &line,
+            &services.settings.folder,
+            Confinement::Free,
+            Some(commands.session.new_output()),
+        );
+        let running = running.map_err(|error| error.to_string())?;
+        Ok(Served::Aside(Box::pin(async move {
+            let output = services.commands.finish(&line, running, Duration::from_secs(1800), &services.events).await;
+            services.events.emit(Event::output(format!("$ {line}\n{}", output.content.trim_end()))).await;
+            inbox.post(Origin::Note, format!("[The user ran a command]\n$ {line}\n{}", output.content));
+            Outcome::done()
+        })))
+    }
+}

@@ -1,0 +1,152 @@
+//! Which checks are in force, and running them.
+
+use std::{collections::HashSet, sync::atomic::Ordering::Relaxed};
+
+use super::Gate;
+use crate::{
+    agent::Agent,
+    goal::{CheckResult, Terms, condition},
+    permission::{Approver, Ruling},
+    protocol::{Event, Question},
+    shell::{Confinement, Exit, Script},
+    text,
+};
+
+const OUTPUT_TAIL: usize = 3000;
+
+/// Commands in the condition that aren't checks yet.
+#[derive(Default)]
+pub struct Pending {
+    candidates: Vec<condition::Candidate>,
+    /// Bare ones that the worker has run.
+    ran: HashSet<String>,
+    /// Checks that have timed out once.
+    timed_out: HashSet<String>,
+}
+
+impl Pending {
+    pub fn new(condition: &str, terms: &Terms) -> Self {
+        let mut candidates = condition::candidates(condition);
+        candidates.retain(|candidate| !terms.checks.contains(&candidate.command));
+        Self { candidates, ..Self::default() }
+    }
+
+    pub fn note_run(&mut self, line: &str, folder: &std::path::Path) {
+        let bare = self.candidates.iter().filter(|candidate| candidate.bare);
+        self.ran.extend(
+            bare.filter(|candidate| candidate.is_run_by(line, folder)).map(|candidate| candidate.command.clone()),
+        );
+    }
+
+    /// Removes and returns those that qualify now and are `wanted`.
+    pub fn take_ready(&mut self, folder: &std::path::Path, wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let is_ready = |c: &mut condition::Candidate| {
+            (!c.bare || self.ran.contains(&c.command)) && c.is_runnable(folder) && wanted(&c.command)
+        };
+        self.candidates.extract_if(.., is_ready).map(|candidate| candidate.command).collect()
+    }
+
+    pub fn never_run(&self, folder: &std::path::Path) -> Vec<String> {
+        self.candidates.iter().filter(|c| c.is_runnable(folder)).map(|candidate| candidate.command.clone()).collect()
+    }
+}
+
+impl Gate {
+    /// A check that could never be run would make the goal unwinnable, so it is refused at once.
+    pub(super) fn refuse_denied(&self, checks: &[String]) -> Result<(), String> {
+        checks.iter().try_for_each(|check| match self.permissions.rule_on_command(check) {
+            Ruling::Deny(why) => Err(format!("the check `{check}` can't be run. {why}")),
+            _ => Ok(()),
+        })
+    }
+
+    /// Puts in force the condition's commands that now qualify, asking once about any that would be asked about.
+    pub(super) async fn adopt_checks(&self, agent: &mut Agent) {
+        let ready = self.pending.lock().take_ready(&self.folder, |_| true);
+        for command in ready {
+            let approval = match self.permissions.rule_on_command(&command) {
+                Ruling::Allow => Ok(()),
+                Ruling::Deny(why) => Err(why),
+                Ruling::Ask(why, _) | Ruling::MustAsk(why) => {
+                    let why = format!("it would be run as a check at every round, and {why}");
+                    let question = Question { subject: command.clone(), why, ..Question::default() };
+                    self.permissions
+                        .asker
+                        .ask(question, Approver::PersonOrFlag, agent.context.may_ask.load(Relaxed))
+                        .await
+                        .map(drop)
+                }
+            };
+            if let Err(why) = approval {
+                self.events
+                    .emit(Event::notice(format!("`{command}` is not a check; the evaluator alone judges it. {why}")))
+                    .await;
+                continue;
+            }
+            self.controller.amend(Terms { checks: vec![command.clone()], ..Terms::default() });
+            self.publish().await;
+            agent.note(format!("[Goal] When you stop, the harness will run this, and it must exit 0: {command}")).await;
+        }
+    }
+
+    /// Runs every check afresh. The error is a reason to pause.
+    pub(super) async fn run_checks(&self, terms: &Terms) -> Result<Vec<CheckResult>, String> {
+        let mut results = Vec::new();
+        for command in &terms.checks {
+            let (result, timed_out) = self.run_check(command, terms).await;
+            self.events.emit(Event::Check(result.clone())).await;
+            let mut pending = self.pending.lock();
+            if timed_out && !pending.timed_out.insert(command.clone()) {
+                pending.timed_out.clear();
+                let limit = text::duration(terms.check_time_limit());
+                return Err(format!(
+                    "the check `{command}` timed out twice at {limit}; if it needs longer, use /goal resume --check-timeout TIME"
+                ));
+            }
+            results.push(result);
+        }
+        Ok(results)
+    }
+
+    async fn run_check(&self, command: &str, terms: &Terms) -> (CheckResult, bool) {
+        let started = self.refuse_denied(&[command.to_owned()]).and_then(|()| {
+            self.commands
+                .shell
+                .start(command, &self.folder, Confinement::Sandboxed, None)
+                .map_err(|error| error.to_string())
+        });
+        let running = match started {
+            Ok(running) => running,
+            Err(why) => return (CheckResult::new(command, 126, why), false),
+        };
+        let capture = running.capture.clone();
+        let exit = running.wait(terms.check_time_limit()).await;
+        let mut result = CheckResult::new(command, exit.code(), capture.lock().tail(OUTPUT_TAIL));
+        if !result.passed() {
+            let remark = match exit {
+                Exit::TimedOut => {
+                    format!("It timed out after {} (--check-timeout).", text::duration(terms.check_time_limit()))
+                }
+                Exit::Code(code) => {
+                    self.commands.shell.sandbox.explain(&result.output, code).unwrap_or_default().to_owned()
+                }
+            };
+            let program =
+                self.find_program(command).map_or_else(|missing| missing, |found| format!("the program was {found}"));
+            result.note = format!("It ran in {}; {program}. {remark}", self.folder.display()).trim_end().to_owned();
+        }
+        (result, exit == Exit::TimedOut)
+    }
+
+    /// Where a check's program is, or that it is missing.
+    pub(super) fn find_program(&self, command: &str) -> Result<String, String> {
+        let script = Script::parse(command);
+        let name =
+            script.commands.first().and_then(|command| command.words.first()).map_or("", |word| word.text.as_str());
+        match condition::locate(name, &self.folder) {
+            Some(path) => Ok(path.display().to_string()),
+            None if matches!(name, "" | "cd" | "exit" | "set" | "source" | "." | ":") => Ok("bash".into()),
+            None => Err(format!("the program {name} was not found")),
+        }
+    }
+}

@@ -1,0 +1,326 @@
+//! Joins the goal controller to the loop: a `Stop` hook that gathers the facts itself.
+
+mod checks;
+mod rewind;
+mod round;
+mod watch;
+
+use std::{
+    fmt::Write,
+    ops::ControlFlow::{self, Break, Continue},
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use async_trait::async_trait;
+use checks::Pending;
+use parking_lot::Mutex;
+use watch::{Start, Watch};
+
+use crate::{
+    agent::{Agent, Call, Effect, Events, Hook, Stop, Stopping},
+    goal::{Decision, Goal, GoalController, GoalState, Terms, Turn},
+    permission::{Permissions, Ruling},
+    protocol::{Event, Outcome, Status, ToolOutput},
+    tools::Commands,
+    workspace::{Author, ProtectedSet},
+};
+
+pub struct Gate {
+    pub controller: Arc<GoalController>,
+    events: Events,
+    permissions: Arc<Permissions>,
+    commands: Commands,
+    folder: PathBuf,
+    /// goalgate's own folders, which a snapshot never takes in.
+    private: Vec<PathBuf>,
+    watch: Mutex<Option<Watch>>,
+    pending: Mutex<Pending>,
+    /// The controller's revision when its state was last emitted.
+    published: Mutex<u64>,
+    /// Commands and checks running now.
+    running: Arc<AtomicUsize>,
+    /// Whether one has run since the protected files were last compared.
+    ran: Arc<AtomicBool>,
+    told_of_no_snapshots: AtomicBool,
+}
+
+/// Marks a command as running, for as long as it is held.
+struct CommandRunning(Arc<AtomicUsize>, Arc<AtomicBool>);
+
+impl Drop for CommandRunning {
+    fn drop(&mut self) {
+        self.1.store(true, Relaxed);
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// A goal that has been looked over, and can be set without fail.
+pub struct Vetted(Goal, Pending);
+
+impl Gate {
+    /// A gate with the goal that the session's log left, if any.
+    pub fn new(
+        controller: Arc<GoalController>,
+        events: Events,
+        permissions: Arc<Permissions>,
+        commands: Commands,
+        settings: &crate::config::Settings,
+    ) -> Self {
+        let (mut published, mut pending) = (0, Pending::default());
+        let mut summary = events.summary();
+        controller.restore(summary.goal.take());
+        summary.goal = controller.news(&mut published);
+        if let Some(goal) = summary.active_goal() {
+            pending = Pending::new(&goal.condition, &goal.terms);
+            summary.progress.commands.lines().for_each(|line| pending.note_run(line, &settings.folder));
+        }
+        drop(summary);
+        let private =
+            [&settings.dirs.data, &settings.dirs.config].map(|own| own.canonicalize().unwrap_or(own.clone())).into();
+        let (watch, running, ran, told_of_no_snapshots) = Default::default();
+        let (folder, pending, published) = (settings.folder.clone(), pending.into(), published.into());
+        Self {
+            controller,
+            events,
+            permissions,
+            commands,
+            folder,
+            private,
+            watch,
+            pending,
+            published,
+            running,
+            ran,
+            told_of_no_snapshots,
+        }
+    }
+
+    /// Emits `goal_status` if the state has changed.
+    pub async fn publish(&self) {
+        let mut seen = *self.published.lock();
+        if let Some(goal) = self.controller.news(&mut seen) {
+            self.events.emit_and(Event::GoalStatus(goal), |_| *self.published.lock() = seen).await;
+        }
+    }
+
+    pub fn vet(&self, mut goal: Goal) -> Result<Vetted, String> {
+        ProtectedSet::validate(&self.folder, &goal.terms.protect)?;
+        let mut pending = Pending::new(&goal.condition, &goal.terms);
+        // Those that need a question wait until the run has started.
+        let unasked =
+            |command: &str| matches!(self.permissions.rule_on_command(command), Ruling::Allow | Ruling::Deny(_));
+        let checks = pending.take_ready(&self.folder, unasked);
+        goal.terms.amend(Terms { checks, ..Terms::default() });
+        self.vet_terms(&goal.terms)?;
+        Ok(Vetted(goal, pending))
+    }
+
+    pub fn vet_terms(&self, terms: &Terms) -> Result<(), String> {
+        self.refuse_denied(&terms.checks)
+    }
+
+    /// Sets the goal, and returns the worker's task.
+    pub async fn set(&self, Vetted(goal, pending): Vetted) -> String {
+        let stray = goal.stray_option();
+        let goal = self.controller.set_goal(goal);
+        *self.pending.lock() = pending;
+        self.told_of_no_snapshots.store(false, Relaxed);
+        self.publish().await;
+        self.watch_for(&goal);
+        let stray =
+            stray.map(|option| format!("{option} is being read as part of the condition: options go before it."));
+        let missing = goal
+            .terms
+            .checks
+            .iter()
+            .filter_map(|check| Some(format!("Check `{check}`: {}.", self.find_program(check).err()?)));
+        for text in missing.chain(stray).collect::<Vec<_>>() {
+            self.events.emit(Event::notice(text)).await;
+        }
+        briefing(&goal)
+    }
+
+    fn watch_for(&self, goal: &GoalState) -> Watch {
+        let mut current = self.watch.lock();
+        if let Some(watch) = current.as_ref().filter(|watch| watch.goal_id == goal.id) {
+            return watch.clone();
+        }
+        let start = if goal.phase.is_active() && self.events.summary().progress.is_untouched() {
+            Start::Fresh
+        } else {
+            Start::Underway
+        };
+        let protected =
+            ProtectedSet::new(&self.folder, &goal.terms.protect).ok().filter(|_| !goal.terms.protect.is_empty());
+        let folder = self.commands.session.goal(&goal.id);
+        current.insert(Watch::open(&goal.id, &self.folder, folder, self.private.clone(), protected, start)).clone()
+    }
+
+    fn active_watch(&self) -> Option<Watch> {
+        self.controller.active().map(|goal| self.watch_for(&goal))
+    }
+
+    async fn report_missing_snapshots(&self, watch: &Watch) {
+        if let Err(why) = watch.ready().await
+            && !self.told_of_no_snapshots.swap(true, Relaxed)
+        {
+            let text = format!(
+                "This goal runs without snapshots ({why}): no /diff or /rewind. Checks and --protect still hold."
+            );
+            self.events.emit(Event::notice(text)).await;
+        }
+    }
+
+    fn command_running(&self) -> CommandRunning {
+        self.running.fetch_add(1, Relaxed);
+        CommandRunning(self.running.clone(), self.ran.clone())
+    }
+
+    /// Who is behind any change since the last comparison. Ask once for each comparison.
+    fn author(&self) -> Author {
+        let busy = (self.running.load(Relaxed) > 0) | self.ran.swap(false, Relaxed) | self.commands.jobs.ran_lately();
+        if busy { Author::Worker } else { Author::User }
+    }
+
+    /// A failure here comes up again at the gate, which then refuses to open.
+    async fn compare_protected(&self, watch: &Watch) {
+        let author = self.author();
+        let _ = watch.with_protected(move |protected| protected.compare(author)).await;
+    }
+}
+
+fn briefing(goal: &GoalState) -> String {
+    let mut text = format!("{}\n\n[Goal] Work until the above holds.", goal.condition);
+    for check in &goal.terms.checks {
+        let _ = write!(text, "\nWhen you stop, the harness will run this, and it must exit 0: {check}");
+    }
+    if !goal.terms.protect.is_empty() {
+        let _ = write!(text, "\nThese files must end as they began: {}", goal.terms.protect.join(" "));
+    }
+    text
+}
+
+/// The part of the gate that applies to every agent: budgets, protected files and the commands that were run.
+pub struct Guard(pub Arc<Gate>);
+
+#[async_trait]
+impl Hook for Guard {
+    async fn before_model(&self, _: &mut Agent) -> ControlFlow<Outcome> {
+        if let Some(failure) = self.0.events.log().failure() {
+            return Break(Outcome::error(failure));
+        }
+        self.0.controller.spent_budget().map_or(Continue(()), |limit| Break(limit.into()))
+    }
+
+    async fn pre_tool_use(&self, call: &mut Call<'_>) -> Result<(), String> {
+        let gate = &self.0;
+        if let Some(failure) = gate.events.log().failure() {
+            return Err(format!("Not run: {failure}"));
+        }
+        let (Some(watch), effect) = (gate.active_watch(), call.effect()) else { return Ok(()) };
+        match effect {
+            Effect::Internal | Effect::Read(_) => return Ok(()),
+            Effect::Write(path) => {
+                let (named, real) = (call.context.folder().join(&path), call.context.resolve(&path)?);
+                let in_main =
+                    |path: &PathBuf| gate.folder.join(path.strip_prefix(call.context.folder()).unwrap_or(path));
+                if watch.protected.as_ref().is_some_and(|set| {
+                    set.contains(&in_main(&real)) || (!path.contains("..") && set.contains(&in_main(&named)))
+                }) {
+                    gate.events.emit(Event::Denied { subject: format!("{} {path}", call.name) }).await;
+                    return Err(format!("Permission denied: {path} is protected, and must end as it began"));
+                }
+            }
+            Effect::Run(..) | Effect::External => {
+                gate.compare_protected(&watch).await;
+                call.held.push(Box::new(gate.command_running()));
+            }
+        }
+        gate.report_missing_snapshots(&watch).await;
+        Ok(())
+    }
+
+    async fn post_tool_use(&self, call: &Call<'_>, output: &mut ToolOutput) {
+        if let (Effect::Run(line, _), false) = (call.effect(), output.is_error)
+            && call.context.folder() == self.0.folder
+        {
+            self.0.pending.lock().note_run(&line, &self.0.folder);
+        }
+    }
+
+    async fn answered(&self, _: &crate::model::ToolUse, _: &ToolOutput) {
+        if let Some(watch) = self.0.active_watch().filter(|_| self.0.ran.load(Relaxed)) {
+            self.0.compare_protected(&watch).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Hook for Gate {
+    async fn user_prompt_submit(&self, _: &mut String) -> Result<(), String> {
+        let was_paused = self.controller.active().is_some_and(|goal| goal.phase == crate::goal::Phase::Paused);
+        self.controller.begin_query();
+        self.publish().await;
+        if let Some(watch) = self.active_watch().filter(|_| was_paused) {
+            self.compare_protected(&watch).await;
+            let _ = watch.with_protected(|protected| protected.accept_users_changes()).await;
+        }
+        Ok(())
+    }
+
+    async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
+        if self.controller.active().is_some() {
+            self.adopt_checks(agent).await;
+        }
+        Continue(())
+    }
+
+    async fn stop(&self, stopping: &mut Stopping<'_>) {
+        match (&stopping.decision, self.controller.active()) {
+            // Another hook's block counts toward the same cap.
+            (Stop::Block(_), _) => {
+                if let Err(limit) = self.controller.count_block() {
+                    stopping.decision = Stop::End(limit.into());
+                }
+            }
+            (Stop::End(outcome), _) if outcome.status != Status::Allow => {}
+            (_, None) => {}
+            (_, Some(_)) if stopping.background => {
+                if self.controller.evaluate_after_turn(Turn::BackgroundWork).await == Decision::Defer {
+                    stopping.decision = Stop::Wait;
+                }
+            }
+            (_, Some(goal)) => {
+                stopping.decision =
+                    self.hold_round(&goal, &self.watch_for(&goal), stopping.messages).await.unwrap_or_else(Stop::End);
+            }
+        }
+    }
+
+    async fn ended(&self, outcome: &mut Outcome) {
+        if self.controller.pause().is_some() {
+            if outcome.status == Status::MaxTurns {
+                outcome.reason += "; the goal remains active";
+            }
+            if matches!(outcome.status, Status::Limit | Status::MaxTurns) && outcome.notes.is_empty() {
+                outcome.notes.push("to go on: /goal resume".into());
+            }
+        }
+        self.publish().await;
+        if let Some(watch) = self.active_watch().filter(|_| self.ran.load(Relaxed)) {
+            self.compare_protected(&watch).await;
+        }
+        // An ending that isn't on disk mustn't pass for a clean one.
+        if let Some(failure) = self.events.log().failure() {
+            *outcome = Outcome { text: std::mem::take(&mut outcome.text), ..Outcome::error(failure) };
+        }
+    }
+
+    fn pinned(&self) -> Option<String> {
+        self.controller.active().map(|goal| format!("The active goal:\n{}", briefing(&goal)))
+    }
+}

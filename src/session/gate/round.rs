@@ -1,0 +1,121 @@
+//! One round: compare protected files, run the checks, compare again, ask the evaluator.
+
+use std::time::SystemTime;
+
+use super::{
+    Gate,
+    watch::{self, Watch},
+};
+use crate::{
+    agent::Stop,
+    goal::{Decision, Facts, GoalState, Turn},
+    model::Message,
+    protocol::{Activity, Event, Outcome, Round, Status},
+    text,
+    tools::epoch_ms,
+    workspace::Author,
+};
+
+const FILES_IN_A_ROUND: usize = 100;
+/// File times come from a coarse clock, which can lag ours by this much.
+const CLOCK_SLACK_MS: u64 = 10;
+
+impl Gate {
+    pub(super) async fn hold_round(
+        &self,
+        goal: &GoalState,
+        watch: &Watch,
+        conversation: &[Message],
+    ) -> Result<Stop, Outcome> {
+        if let Some(limit) = goal.spent_budget() {
+            return Err(limit.into());
+        }
+        self.events.set_activity(Activity::Checking).await;
+        let (number, facts) = self.gather_facts(goal, watch).await?;
+        self.events.set_activity(Activity::Evaluating).await;
+        let decision = self.controller.evaluate_after_turn(Turn::Finished { conversation, facts: &facts }).await;
+        let (status, reason) = match &decision {
+            Decision::Allow | Decision::Defer => return Ok(Stop::End(Outcome::done())),
+            Decision::Achieved(reason) => (Status::Achieved, reason),
+            Decision::Failed(reason) => (Status::Failed, reason),
+            Decision::Block { reason, .. } => (Status::Block, reason),
+            Decision::Limit(limit) => (Status::Limit, &limit.reason),
+            Decision::Paused(reason) => (Status::Paused, reason),
+            Decision::Error(reason) => (Status::Error, reason),
+        };
+        let mut files = facts.files.unwrap_or_default();
+        let tests_changed = watch::changed_tests(&files).take(FILES_IN_A_ROUND).map(str::to_owned).collect();
+        let file_count = files.len();
+        files.truncate(FILES_IN_A_ROUND);
+        let round =
+            Round { number, status, reason: reason.clone(), checks: facts.checks, files, file_count, tests_changed };
+        let mut outcome = Outcome::new(status, reason);
+        if status == Status::Achieved {
+            outcome.notes = round.assurance(&self.events.summary().progress.denied);
+        }
+        self.events.emit(Event::Gate(round)).await;
+        self.publish().await;
+        Ok(match decision {
+            Decision::Block { message, .. } => Stop::Block(message),
+            Decision::Limit(limit) => Stop::End(limit.into()),
+            _ => Stop::End(outcome),
+        })
+    }
+
+    async fn gather_facts(&self, goal: &GoalState, watch: &Watch) -> Result<(u32, Facts), Outcome> {
+        let author = self.author();
+        let before = watch.with_protected(move |protected| {
+            protected.compare(author)?;
+            protected.remove_bytecode();
+            Ok((protected.ask_about_users_changes()?, protected.changed_by(Author::Worker)))
+        });
+        let (users, mut protected_changed) = before.await.map_err(Outcome::error)?;
+        if !users.is_empty() {
+            let files = text::list(&users, 5);
+            let reason = format!(
+                "protected files changed while no command was running: {files}. If that was you, /goal resume keeps your version; if not, put them back first"
+            );
+            return Err(Outcome::new(Status::Paused, reason));
+        }
+
+        let next = self.events.summary().progress.rounds.back().map_or(1, |round| round.number + 1);
+        let recorded = watch.with(move |watched| Ok(watched.record(next))).await.map_err(Outcome::error)?;
+        self.report_missing_snapshots(watch).await;
+
+        let (checks_began, has_company) = (SystemTime::now(), self.commands.jobs.any_running());
+        let checks = {
+            let _running = self.command_running();
+            self.run_checks(&goal.terms).await.map_err(|reason| Outcome::new(Status::Paused, reason))?
+        };
+        if !checks.is_empty() {
+            let author = self.author();
+            let after = watch.with_protected(move |protected| {
+                protected.compare(author)?;
+                // A service could swap a file for the length of the checks, and then put it back.
+                let swapped = if has_company { protected.written_since(checks_began) } else { Vec::new() };
+                Ok([protected.changed_by(Author::Worker), swapped].concat())
+            });
+            protected_changed.extend(after.await.map_err(Outcome::error)?);
+            protected_changed.sort();
+            protected_changed.dedup();
+        }
+
+        let summary = self.events.summary();
+        let mut commands = summary.progress.commands.clone();
+        if let Some((changed, last)) = recorded.newest_change.map(epoch_ms).zip(commands.last_ended_ms()) {
+            // The last command isn't made stale by what it wrote itself.
+            commands.files_changed_at(if changed <= last { last.min(changed + CLOCK_SLACK_MS) } else { changed });
+        }
+        let facts = Facts {
+            checks,
+            protected_changed,
+            never_run: self.pending.lock().never_run(&self.folder),
+            commands,
+            files: recorded.files,
+            files_unchanged: recorded.unchanged,
+            test_diff: self.commands.shell.secrets.mask(&recorded.test_diff).into_owned(),
+            open_work: Vec::new(),
+        };
+        Ok((recorded.number, facts))
+    }
+}

@@ -1,0 +1,160 @@
+//! Keeps an eye on the workspace for one goal: its snapshots and its protected files.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use tokio::sync::Mutex;
+
+use crate::{
+    goal::{Change, ChangeKind, is_test_file},
+    workspace::{self, Protected, ProtectedSet, Snapshots, Store},
+};
+
+const TEST_DIFF_BYTES: u64 = 64 << 10;
+const MOST_TESTS_DIFFED: usize = 200;
+
+pub struct Watched {
+    /// Or why there are none.
+    pub snapshots: Result<Snapshots, String>,
+    /// `None` if nothing is protected. A baseline that is lost is an error, never a pass.
+    pub protected: Option<Result<Protected, String>>,
+    /// The last round's changes, by the round whose files they describe.
+    last: Option<(u32, Vec<Change>, String)>,
+}
+
+#[derive(Clone)]
+pub struct Watch {
+    pub goal_id: String,
+    pub protected: Option<ProtectedSet>,
+    state: Arc<Mutex<Watched>>,
+}
+
+/// What a round's snapshot shows.
+#[derive(Default)]
+pub struct Recorded {
+    pub number: u32,
+    pub files: Option<Vec<Change>>,
+    pub unchanged: bool,
+    pub test_diff: String,
+    pub newest_change: Option<SystemTime>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    /// No tool has run for this goal, so what is missing can still be recorded.
+    Fresh,
+    Underway,
+}
+
+impl Watch {
+    /// Returns at once. Round 0 is taken in the background, and only those who use the watch wait for it.
+    pub fn open(
+        goal_id: &str,
+        root: &Path,
+        folder: PathBuf,
+        private: Vec<PathBuf>,
+        protected: Option<ProtectedSet>,
+        start: Start,
+    ) -> Self {
+        let state = Arc::new(Mutex::new(Watched { snapshots: Err(String::new()), protected: None, last: None }));
+        let mut snapshots = Snapshots::new(root.to_owned(), Store(folder.join("git")), private);
+        if let (Ok(mut watched), set) = (state.clone().try_lock_owned(), protected.clone()) {
+            tokio::task::spawn_blocking(move || {
+                watched.protected = set.map(|set| {
+                    let begin =
+                        |error| if start == Start::Fresh { Protected::begin(set.clone(), &folder) } else { Err(error) };
+                    Protected::reopen(set.clone(), &folder).or_else(begin).map_err(|error| error.to_string())
+                });
+                let taken = match start {
+                    _ if snapshots.store.has(0) => Ok(()),
+                    Start::Fresh => snapshots.take(0),
+                    Start::Underway => Err(io::Error::other("none were kept for this goal")),
+                };
+                watched.snapshots = taken.map(|()| snapshots).map_err(|error| error.to_string());
+            });
+        }
+        Self { goal_id: goal_id.to_owned(), protected, state }
+    }
+
+    /// Waits for round 0, and says why there are no snapshots if there aren't.
+    pub async fn ready(&self) -> Result<(), String> {
+        self.state.lock().await.snapshots.as_ref().map(drop).map_err(String::clone)
+    }
+
+    pub async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Watched) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let mut watched = self.state.clone().lock_owned().await;
+        workspace::blocking(move || work(&mut watched)).await
+    }
+
+    /// Works on the protected files; with none, gives the default.
+    pub async fn with_protected<T>(
+        &self,
+        work: impl FnOnce(&mut Protected) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, String>
+    where
+        T: Default + Send + 'static,
+    {
+        if self.protected.is_none() {
+            return Ok(T::default());
+        }
+        let result = self.with(|watched| match &mut watched.protected {
+            Some(Ok(protected)) => work(protected),
+            Some(Err(error)) => Err(io::Error::other(error.clone())),
+            None => Err(io::Error::other("they were never recorded")),
+        });
+        result.await.map_err(|error| format!("can't compare the protected files: {error}; set the goal again"))
+    }
+}
+
+impl Watched {
+    pub fn snapshots(&mut self) -> io::Result<&mut Snapshots> {
+        self.snapshots.as_mut().map_err(|why| io::Error::other(format!("there are no snapshots: {why}")))
+    }
+
+    /// Takes the next round's snapshot, numbered `at_least` or later. If that fails, there are no more.
+    pub fn record(&mut self, at_least: u32) -> Recorded {
+        let recorded = self.try_record(at_least);
+        if let (Err(error), Ok(_)) = (&recorded, &self.snapshots) {
+            self.snapshots = Err(error.to_string());
+        }
+        recorded.unwrap_or(Recorded { number: at_least, ..Recorded::default() })
+    }
+
+    fn try_record(&mut self, at_least: u32) -> io::Result<Recorded> {
+        let last = self.last.take();
+        let snapshots = self.snapshots()?;
+        let number = snapshots.store.newest().map_or(0, |newest| newest + 1).max(at_least);
+        snapshots.take(number)?;
+        let (files, test_diff, unchanged) = match last {
+            Some((round, files, test_diff)) if snapshots.is_same(round, number)? => (files, test_diff, true),
+            _ => {
+                let files = snapshots.changes(0, number)?;
+                let tests: Vec<_> = changed_tests(&files).take(MOST_TESTS_DIFFED).collect();
+                let diff = if tests.is_empty() {
+                    String::new()
+                } else {
+                    snapshots.store.patch(0, number, &tests, TEST_DIFF_BYTES)?
+                };
+                (files, diff, false)
+            }
+        };
+        let newest_change = Some(snapshots.newest_change);
+        self.last = Some((number, files.clone(), test_diff.clone()));
+        Ok(Recorded { number, files: Some(files), unchanged, test_diff, newest_change })
+    }
+}
+
+/// Tests that were there before. A new file counts only if it can switch old ones off.
+pub fn changed_tests(files: &[Change]) -> impl Iterator<Item = &str> {
+    let configures =
+        |path: &str| ["conftest.py", "pytest.ini", ".config.js", ".config.ts"].iter().any(|name| path.ends_with(name));
+    let relevant = files.iter().filter(move |change| change.kind != ChangeKind::Added || configures(&change.path));
+    relevant.map(|change| change.path.as_str()).filter(|path| is_test_file(path))
+}

@@ -1,0 +1,191 @@
+//! The session's task: it runs one thing at a time, and aborts it by dropping it.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::desk::{Desk, Served, Task};
+use crate::{
+    agent::Agent,
+    protocol::{Activity, Command, Event, Origin, Outcome, Status},
+    store::SessionDir,
+};
+
+pub struct Host {
+    pub lead: Agent,
+    pub front: Front,
+}
+
+/// The side that faces the front end. It is apart from the agent so that it can work while the agent does.
+pub struct Front {
+    pub desk: Desk,
+    pub commands: mpsc::Receiver<Command>,
+    pub asides: JoinSet<Outcome>,
+}
+
+enum Aborted {
+    By(Task),
+    OutOfTime(Outcome),
+}
+
+impl Front {
+    async fn next_command(&mut self) -> Command {
+        self.commands.recv().await.unwrap_or(Command::Quit)
+    }
+
+    /// Runs `work` while serving commands, until it ends or one of them needs the agent.
+    async fn attend<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Aborted> {
+        tokio::select! {
+            biased;
+            aborted = self.serve_while_busy() => Err(aborted),
+            done = work => Ok(done),
+        }
+    }
+
+    async fn serve_while_busy(&mut self) -> Aborted {
+        let services = self.desk.services.clone();
+        let controller = &services.gate.controller;
+        loop {
+            let is_working = controller.active().is_some_and(|goal| goal.phase == crate::goal::Phase::Working);
+            // A paused goal's clock starts when the agent reads its mail, and its budget is tested right after.
+            let time_left = controller.time_left().filter(|left| is_working || !left.is_zero());
+            let served = tokio::select! {
+                command = self.commands.recv() => self.desk.serve(command.unwrap_or(Command::Quit)).await,
+                Some(Ok(outcome)) = self.asides.join_next() => Served::Done(outcome),
+                () = tokio::time::sleep(time_left.unwrap_or_default()), if time_left.is_some() => match controller.spent_budget() {
+                    Some(limit) => return Aborted::OutOfTime(limit.into()),
+                    None => continue,
+                },
+            };
+            match served {
+                Served::Start(Task::Work(_)) | Served::Silently => {}
+                Served::Start(task) => return Aborted::By(task),
+                Served::Aside(work) => drop(self.asides.spawn(work)),
+                Served::Done(outcome) if outcome.reason.is_empty() => {}
+                Served::Done(outcome) => services.events.emit(Event::notice(outcome.reason)).await,
+            }
+        }
+    }
+}
+
+impl Host {
+    pub async fn serve(mut self) {
+        let services = self.front.desk.services.clone();
+        self.lead.answer_open_calls().await;
+        // After the user has stopped the work, a job's result waits for them.
+        let (mut next, mut held) = (None, false);
+        loop {
+            let step = match next.take() {
+                Some(task) => Served::Start(task),
+                None => self.wait(held).await,
+            };
+            let result = match step {
+                Served::Silently => continue,
+                Served::Start(Task::Quit) => break,
+                Served::Done(outcome) => Ok(outcome),
+                Served::Aside(work) => {
+                    services.events.emit(Event::Activity(Activity::Working)).await;
+                    self.front.attend(work).await
+                }
+                Served::Start(task) => {
+                    held = matches!(task, Task::Pause | Task::Clear | Task::Rewind(_));
+                    self.perform(task).await
+                }
+            };
+            while let Some((origin, text)) = self.front.desk.inbox.take_if(|origin| origin == Origin::Note) {
+                self.lead.record(Event::User { origin, text }).await;
+            }
+            match result {
+                Ok(outcome) | Err(Aborted::OutOfTime(outcome)) => services.events.emit(Event::Result(outcome)).await,
+                Err(Aborted::By(task)) => {
+                    if matches!(task, Task::Quit) {
+                        let outcome = Outcome::new(Status::Interrupted, "stopped before it was done");
+                        services
+                            .events
+                            .emit(Event::Result(Outcome { text: self.lead.replies.text().into(), ..outcome }))
+                            .await;
+                    }
+                    next = Some(task);
+                }
+            }
+        }
+        self.front.asides.shutdown().await;
+        services.commands.jobs.stop_all(&services.events).await;
+        let (dirs, has_goal, log) =
+            (services.settings.dirs.clone(), services.events.summary().goal.is_some(), services.events.log().file());
+        let _ = tokio::task::spawn_blocking(move || {
+            log.filter(|_| has_goal).map(|log| log.sync_data());
+            SessionDir::prune_now_and_then(&dirs);
+        })
+        .await;
+    }
+
+    async fn wait(&mut self, held: bool) -> Served {
+        let (inbox, has_goal) =
+            (self.front.desk.inbox.clone(), self.front.desk.services.gate.controller.active().is_some());
+        // An idle session's goal is paused, and only the user may go on with it.
+        let wakes = |origin| match origin {
+            Origin::User | Origin::Goal => !held,
+            Origin::Schedule => !has_goal,
+            Origin::Background => !has_goal && !held,
+            Origin::Gate | Origin::Note => false,
+        };
+        tokio::select! {
+            biased;
+            command = self.front.next_command() => self.front.desk.serve(command).await,
+            origin = inbox.wait_for(wakes) => Served::Start(Task::Work(origin)),
+        }
+    }
+
+    async fn perform(&mut self, task: Task) -> Result<Outcome, Aborted> {
+        let services = self.front.desk.services.clone();
+        let (gate, events) = (&services.gate, &services.events);
+        match task {
+            Task::Work(origin) => self.work(origin).await,
+            Task::SetGoal(goal) => {
+                while self.front.desk.inbox.take_if(|origin| origin == Origin::Goal).is_some() {}
+                self.front.desk.inbox.post(Origin::Goal, gate.set(*goal).await);
+                self.work(Origin::Goal).await
+            }
+            Task::Clear => {
+                let answer = gate.controller.clear().map_or("No goal set".into(), |goal| goal.to_string());
+                gate.publish().await;
+                events.emit(Event::output(answer)).await;
+                // A run that was given up halfway is no success.
+                Ok(if events.summary().is_busy() { Outcome::new(Status::Interrupted, "") } else { Outcome::done() })
+            }
+            Task::Pause | Task::Quit => Ok(match gate.controller.active() {
+                Some(goal) => {
+                    events.emit(Event::output(format!("Goal paused: {}", goal.condition))).await;
+                    Outcome::new(Status::Paused, "")
+                }
+                None => Outcome::new(Status::Interrupted, "stopped by the user"),
+            }),
+            Task::Rewind(round) => {
+                Ok(self.front.attend(gate.rewind(round, &mut self.lead)).await?.err().unwrap_or_else(Outcome::done))
+            }
+            Task::Compact(_) if self.lead.history.messages().is_empty() => {
+                Ok(Outcome::refused("there is nothing to compact yet"))
+            }
+            Task::Compact(focus) => {
+                events.set_activity(Activity::Working).await;
+                self.front.attend(services.compaction.compact(&mut self.lead, Some(&focus))).await?;
+                Ok(Outcome::done())
+            }
+        }
+    }
+
+    async fn work(&mut self, origin: Origin) -> Result<Outcome, Aborted> {
+        if origin != Origin::Background {
+            self.lead.context.may_ask.store(origin.is_query(), Relaxed);
+        }
+        match self.front.attend(self.lead.run()).await {
+            Ok(outcome) | Err(Aborted::OutOfTime(outcome)) => Ok(self.lead.end(outcome).await),
+            Err(aborted) => {
+                self.lead.context.events.emit(Event::Discarded).await;
+                self.lead.end(Outcome::new(Status::Interrupted, "")).await;
+                Err(aborted)
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Counts every model call, whoever makes it, against the goal's budgets.
+
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+
+use crate::{
+    agent::Events,
+    goal::{GoalController, Spender},
+    model::{Model, ModelError, Observer, Reply, Request, catalog::Prices},
+    protocol::Event,
+};
+
+pub struct Metered {
+    pub model: Arc<dyn Model>,
+    pub spender: Spender,
+    pub prices: Prices,
+    /// Weak, since the controller owns the evaluator that owns this.
+    pub controller: Weak<GoalController>,
+    pub events: Events,
+}
+
+#[async_trait]
+impl Model for Metered {
+    fn id(&self) -> &str {
+        self.model.id()
+    }
+
+    fn begin_query(&self) {
+        self.model.begin_query();
+    }
+
+    async fn complete(&self, request: &Request<'_>, observer: &dyn Observer) -> Result<Reply, ModelError> {
+        let reply = self.model.complete(request, observer).await?;
+        let (spender, usage, cost) = (self.spender, reply.usage, self.prices.cost(&reply.model, &reply.usage));
+        let goal =
+            self.controller.upgrade().and_then(|controller| controller.record_spend(spender, usage.spent(), cost));
+        self.events
+            .emit(Event::Usage { spender, model: reply.model.clone(), usage, cost, goal: goal.map(|goal| goal.spent) })
+            .await;
+        Ok(reply)
+    }
+}

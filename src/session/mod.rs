@@ -1,0 +1,251 @@
+//! [`AgentSession`]: the task that owns a conversation and its goal.
+//!
+//! ```no_run
+//! use goalgate::{config::Settings, model::Models, protocol::Event, session::{AgentSession, Options}};
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let settings = Settings::load(".".as_ref())?;
+//! let models = Models::from_settings(&settings);
+//! let mut session = AgentSession::start(settings, models, Options::default())?;
+//! session.submit("/goal `cargo test` exits 0")?;
+//! while let Some(event) = session.next_event().await {
+//!     if let Event::Result(outcome) = event {
+//!         println!("{}: {}", outcome.status, outcome.reason);
+//!         break;
+//!     }
+//! }
+//! session.close().await;
+//! # Ok(()) }
+//! ```
+
+mod assemble;
+mod desk;
+mod gate;
+mod host;
+mod meter;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use tokio::{sync::mpsc, task::JoinHandle};
+
+pub use crate::store::StoreError;
+use crate::{
+    agent::{Context, Events, Expected, Inbox},
+    config::{ConfigError, Settings},
+    model::Models,
+    protocol::{Command, Event, Summary},
+    shell::SandboxState,
+    store::{Log, SessionDir},
+};
+
+const EVENT_QUEUE: usize = 256;
+const COMMAND_QUEUE: usize = 1024;
+
+/// Why a session can't start, or can't take a line.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SessionError {
+    /// A setting is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The session to reopen can't be had.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A rule in `settings.json` is wrong.
+    #[error("settings.json: {0}")]
+    Rule(String),
+    /// The line is no valid command.
+    #[error("{0}")]
+    Usage(String),
+    /// The session has ended, or its events aren't being read.
+    #[error("the session isn't taking commands")]
+    Closed,
+}
+
+/// Which stored session to go on with.
+#[derive(Clone, Debug)]
+pub enum Reopen {
+    /// This folder's latest.
+    Latest,
+    /// The one with this id.
+    Id(String),
+}
+
+/// How a session runs. The default is a new, sandboxed session with nobody to ask.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// A stored session, in place of a new one.
+    pub reopen: Option<Reopen>,
+    /// Whether someone will answer [`Event::Question`].
+    pub attended: bool,
+    /// Approves what would be asked. It never lifts a denial.
+    pub yes: bool,
+    /// How long a question waits while a goal is active.
+    pub ask_timeout: Duration,
+    /// Whether commands are confined, where the system allows it.
+    pub sandbox: bool,
+    /// Whether commands are cut off from the network.
+    pub offline: bool,
+    /// More paths that commands may write to.
+    pub allow_write: Vec<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let ask_timeout = Duration::from_secs(600);
+        Self {
+            reopen: None,
+            attended: false,
+            yes: false,
+            ask_timeout,
+            sandbox: true,
+            offline: false,
+            allow_write: Vec::new(),
+        }
+    }
+}
+
+/// What a front end needs before the first event.
+pub(crate) struct Opening {
+    pub dir: SessionDir,
+    pub sandbox: SandboxState,
+    pub summary: Summary,
+    /// The end of a reopened session's log.
+    pub recent: Vec<Event>,
+    /// Shown before anything else.
+    pub greeting: Option<&'static str>,
+}
+
+/// A running session. Keep reading its events: the agent waits while they aren't read.
+pub struct AgentSession {
+    commands: mpsc::Sender<Command>,
+    events: mpsc::Receiver<Event>,
+    inbox: Inbox,
+    task: Option<JoinHandle<()>>,
+    pub(crate) opening: Opening,
+}
+
+/// A host's own background work. While it is held the gate defers; dropping it ends that without a result.
+pub struct BackgroundWork(#[expect(dead_code, reason = "held for its drop")] Expected);
+
+impl AgentSession {
+    /// Starts the session on the current tokio runtime. It does nothing until it is given a command.
+    pub fn start(settings: Settings, models: Models, options: Options) -> Result<Self, SessionError> {
+        let mut notices: Vec<_> = settings
+            .untrusted
+            .iter()
+            .map(|file| {
+                format!(
+                    "{file} would loosen the rules or run code; that part is skipped until you run `goalgate trust`."
+                )
+            })
+            .collect();
+        let (dir, log, summary, recent) = match &options.reopen {
+            Some(which) => reopen(&settings, which, &mut notices)?,
+            None => {
+                let dir = SessionDir::new(&settings.dirs, &settings.folder);
+                (dir.clone(), Log::new(dir, &settings.folder), Summary::default(), Vec::new())
+            }
+        };
+        let ((event_sender, events), (commands, command_receiver)) =
+            (mpsc::channel(EVENT_QUEUE), mpsc::channel(COMMAND_QUEUE));
+        let outlet = Events::new(event_sender, log, summary, settings.secrets.clone());
+        let context = Context::new("lead", settings.folder.clone(), outlet.clone(), true);
+        let services = Arc::new(assemble::Services::new(settings, models, &options, dir.clone(), outlet.clone())?);
+        let mut history = crate::agent::History::default();
+        recent.iter().for_each(|event| history.apply(event));
+
+        let opening = Opening {
+            dir,
+            sandbox: services.commands.shell.sandbox.state,
+            summary: outlet.summary().clone(),
+            recent,
+            greeting: None,
+        };
+        let inbox = context.inbox.clone();
+        let task = tokio::spawn(async move {
+            for notice in notices {
+                outlet.emit(Event::notice(notice)).await;
+            }
+            let desk = desk::Desk { inbox: context.inbox.clone(), services: services.clone() };
+            let lead = crate::agent::Agent { history, ..services.lead(context) };
+            host::Host { lead, front: host::Front { desk, commands: command_receiver, asides: Default::default() } }
+                .serve()
+                .await;
+        });
+        Ok(Self { commands, events, inbox, task: Some(task), opening })
+    }
+
+    /// Submits a line as the user would type it: a message, or a slash command.
+    pub fn submit(&self, line: &str) -> Result<(), SessionError> {
+        self.send(Command::parse(line).map_err(SessionError::Usage)?)
+    }
+
+    /// Sends a command. This never waits.
+    pub fn send(&self, command: Command) -> Result<(), SessionError> {
+        self.commands.try_send(command).map_err(|_| SessionError::Closed)
+    }
+
+    /// Tells the gate that the host has background work running, so that it defers.
+    pub fn begin_background_work(&self, what: &str) -> BackgroundWork {
+        BackgroundWork(self.inbox.expect(what))
+    }
+
+    /// Ends that work and wakes the loop with its result. Unlike a user's query, it resets no count.
+    pub fn submit_background_result(&self, work: BackgroundWork, result: &str) {
+        self.inbox.post_result(result);
+        drop(work);
+    }
+
+    /// The next event; `None` once the session has ended.
+    pub async fn next_event(&mut self) -> Option<Event> {
+        while let Some(task) = &mut self.task {
+            tokio::select! {
+                biased;
+                Some(event) = self.events.recv() => return Some(event),
+                _ = task => self.task = None,
+            }
+        }
+        self.ready_event()
+    }
+
+    /// An event that is already waiting.
+    pub(crate) fn ready_event(&mut self) -> Option<Event> {
+        self.events.try_recv().ok()
+    }
+
+    /// Aborts what is in flight, ends every command, and returns the last events.
+    pub async fn close(&mut self) -> Vec<Event> {
+        let _ = self.send(Command::Quit);
+        let mut last = Vec::new();
+        while let Some(event) = self.next_event().await {
+            last.push(event);
+        }
+        last
+    }
+}
+
+fn reopen(
+    settings: &Settings,
+    which: &Reopen,
+    notices: &mut Vec<String>,
+) -> Result<(SessionDir, Log, Summary, Vec<Event>), StoreError> {
+    let dir = match which {
+        Reopen::Latest => SessionDir::latest(&settings.dirs, &settings.folder)?,
+        Reopen::Id(id) => SessionDir::find(&settings.dirs, id)?,
+    };
+    if !dir.path.starts_with(settings.dirs.project(&settings.folder)) {
+        return Err(StoreError::Elsewhere { folder: crate::store::Reader::open(&dir)?.header.folder, id: dir.id });
+    }
+    let (log, mut reader) = Log::reopen(dir.clone())?;
+    let recent = reader.recent()?;
+    if reader.damaged > 0 {
+        notices.push(format!(
+            "{} of {} couldn't be read.",
+            crate::text::count(reader.damaged, "line"),
+            dir.log().display()
+        ));
+    }
+    reader.summary.settle();
+    Ok((dir, log, reader.summary, recent))
+}

@@ -1,0 +1,94 @@
+//! Appends to a session's log. One process at a time holds it.
+
+use std::{
+    fs::{File, OpenOptions},
+    io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+    sync::Arc,
+};
+
+use super::{Header, Reader, SessionDir, StoreError, read::VERSION};
+use crate::config::create_private_dir;
+
+pub struct Log {
+    session: SessionDir,
+    /// `None` until there is something to keep, so that a look at the dashboard leaves no session behind.
+    file: Option<Arc<File>>,
+    /// What the disk hasn't taken yet. It is tried again with the next line.
+    unwritten: Vec<u8>,
+    failure: Option<String>,
+}
+
+impl Log {
+    pub fn new(session: SessionDir, folder: &Path) -> Self {
+        let header = Header { version: VERSION, folder: folder.to_string_lossy().as_ref().into() };
+        let mut unwritten = serde_json::to_vec(&header).unwrap_or_default();
+        unwritten.push(b'\n');
+        Self { session, file: None, unwritten, failure: None }
+    }
+
+    /// Takes over a stored session, and reads it to its end.
+    pub fn reopen(session: SessionDir) -> Result<(Self, Reader), StoreError> {
+        let mut reader = Reader::open(&session)?;
+        let file = session.lock()?;
+        reader.catch_up()?;
+        // A line that was being written at a crash would run into the next.
+        if file.metadata().is_ok_and(|log| log.len() > reader.offset) {
+            file.set_len(reader.offset).map_err(|source| StoreError::Io { path: session.log(), source })?;
+        }
+        Ok((Self { session, file: Some(Arc::new(file)), unwritten: Vec::new(), failure: None }, reader))
+    }
+
+    pub fn is_started(&self) -> bool {
+        self.file.is_some() || self.failure.is_some()
+    }
+
+    pub fn append(&mut self, line: &str) {
+        self.unwritten.extend_from_slice(line.as_bytes());
+        self.unwritten.push(b'\n');
+        self.flush();
+    }
+
+    /// Why the log is behind, if it still is.
+    pub fn failure(&mut self) -> Option<String> {
+        if self.failure.is_some() {
+            self.flush();
+        }
+        self.failure.clone()
+    }
+
+    fn flush(&mut self) {
+        self.failure = self.write().err().map(|error| {
+            format!(
+                "can't write the session log {}: {error}; free some space, then go on",
+                self.session.log().display()
+            )
+        });
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        let file = match &self.file {
+            Some(file) => file,
+            None => self.file.insert(Arc::new(self.create()?)),
+        };
+        while !self.unwritten.is_empty() {
+            let written = file.as_ref().write(&self.unwritten)?;
+            self.unwritten.drain(..written);
+        }
+        self.unwritten.shrink_to(64 << 10);
+        Ok(())
+    }
+
+    fn create(&self) -> io::Result<File> {
+        create_private_dir(&self.session.path)?;
+        let file = OpenOptions::new().create(true).append(true).mode(0o600).open(self.session.log())?;
+        file.lock()?;
+        Ok(file)
+    }
+
+    /// The file, for syncing on another thread.
+    pub fn file(&self) -> Option<Arc<File>> {
+        self.file.clone()
+    }
+}

@@ -1,0 +1,140 @@
+//! Decoding, shortening and showing text that came from somewhere else.
+
+use std::{borrow::Cow, fmt::Write, io, path::Path, time::Duration};
+
+/// Decodes by byte-order mark, and as UTF-8 without one.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// The text of a settings-like file; `None` if no regular file is there.
+pub fn read_optional(path: &Path) -> io::Result<Option<String>> {
+    match std::fs::metadata(path) {
+        Ok(metadata) if metadata.is_file() => Ok(Some(decode(&std::fs::read(path)?).into_owned())),
+        Ok(_) => Ok(None),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The first `limit` characters.
+pub fn head(text: &str, limit: usize) -> &str {
+    text.char_indices().nth(limit).map_or(text, |(at, _)| &text[..at])
+}
+
+/// The last `limit` characters.
+pub fn tail(text: &str, limit: usize) -> &str {
+    text.char_indices().rev().nth(limit).map_or(text, |(at, before)| &text[at + before.len_utf8()..])
+}
+
+/// At most `limit` characters: the start and the end, with a mark between them.
+pub fn head_and_tail(text: &str, limit: usize) -> Cow<'_, str> {
+    const MARK: &str = "\n[... cut ...]\n";
+    if head(text, limit).len() == text.len() {
+        return text.into();
+    }
+    match limit.checked_sub(MARK.len()) {
+        Some(room) => format!("{}{MARK}{}", head(text, room / 2), tail(text, room - room / 2)).into(),
+        None => head(text, limit).into(),
+    }
+}
+
+/// One line of at most `limit` characters.
+pub fn brief(text: &str, limit: usize) -> String {
+    let line = one_line(head(text, limit.saturating_mul(8)));
+    if line.chars().count() <= limit { line } else { format!("{}…", head(&line, limit.saturating_sub(1))) }
+}
+
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Characters that a terminal would act on, or that reorder the text around them.
+fn is_active(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Makes text safe to print: control characters become their pictures (`␛`).
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let picture = |c: char| match c {
+        _ if !is_active(c) => c,
+        '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(c)).unwrap_or(char::REPLACEMENT_CHARACTER),
+        _ => char::REPLACEMENT_CHARACTER,
+    };
+    text.replace("\r\n", "\n").chars().map(picture).collect::<String>().into()
+}
+
+/// Spells out everything that can't be seen, for text that someone is asked to approve.
+pub fn revealed(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let hidden = is_active(c) || c.is_whitespace() || unicode_width::UnicodeWidthChar::width(c) == Some(0);
+        if hidden && c != ' ' && c != '\n' {
+            let _ = write!(shown, "{}", c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// `47s`, `3m 05s` or `2h 10m`.
+pub fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        s @ ..60 => format!("{s}s"),
+        s @ ..3600 => format!("{}m {:02}s", s / 60, s % 60),
+        s => format!("{}h {:02}m", s / 3600, s % 3600 / 60),
+    }
+}
+
+/// `1 file`, `2 files`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// The first `limit` items joined by commas, then how many more there are.
+pub fn list<T: AsRef<str>>(items: &[T], limit: usize) -> String {
+    let shown = items.iter().take(limit).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if items.len() > limit { format!("{shown} and {} more", items.len() - limit) } else { shown }
+}
+
+/// A SHA-256 digest in hexadecimal.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    use sha2::Digest;
+    format!("{:x}", sha2::Sha256::digest(bytes))
+}
+
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn cuts_count_characters() {
+        assert_eq!((head("好abc", 2), tail("ab好c", 2), tail("ab", 5), tail("ab", 0)), ("好a", "好c", "ab", ""));
+    }
+
+    #[test]
+    fn hidden_characters_are_spelt_out() {
+        assert_eq!(revealed("rm\ta\u{200b}\r好"), "rm\\ta\\u{200b}\\r好");
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+        #[test]
+        fn a_cut_fits_and_printing_is_inert(text in "(?s).{0,200}", limit in 0usize..100) {
+            prop_assert!(head_and_tail(&text, limit).chars().count() <= limit);
+            prop_assert!(!printable(&text).contains(is_active));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! `bash`
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Jobs;
+use crate::{
+    agent::{Context, Effect, Events, Tool, ToolResult},
+    goal::CommandRun,
+    protocol::{Event, ToolOutput},
+    shell::{Confinement, Exit, Running, Shell},
+    store::SessionDir,
+    text,
+};
+
+const DEFAULT_TIMEOUT: f64 = 120.0;
+const LONGEST_TIMEOUT: f64 = 1800.0;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+const PROGRESS_TAIL: usize = 2000;
+const FACT_TAIL: usize = 400;
+
+/// Runs commands for agents, in the foreground or as jobs.
+#[derive(Clone)]
+pub struct Commands {
+    pub shell: Arc<Shell>,
+    pub jobs: Jobs,
+    pub session: SessionDir,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    command: String,
+    /// Seconds: 120 by default, 1800 at most
+    timeout: Option<f64>,
+    /// Return a job id at once; the result arrives later as a message
+    #[serde(default)]
+    run_in_background: bool,
+    /// A background job that isn't meant to end, such as a dev server
+    #[serde(default)]
+    service: bool,
+    /// Ask the user to run it without the sandbox
+    #[serde(default)]
+    outside_sandbox: bool,
+}
+
+impl Input {
+    fn confinement(&self) -> Confinement {
+        if self.outside_sandbox { Confinement::Free } else { Confinement::Sandboxed }
+    }
+}
+
+impl Tool for Commands {
+    type Input = Input;
+    const NAME: &'static str = "bash";
+    const DESCRIPTION: &'static str = "Run a command in a fresh bash in the working folder, with no stdin. \
+        Returns the exit code and the output's tail. What it starts ends with it, so run servers as a service.";
+
+    fn effect(&self, input: Input) -> Effect {
+        let confinement = input.confinement();
+        Effect::Run(input.command, confinement)
+    }
+
+    async fn run(&self, input: Input, call_id: &str, context: &Arc<Context>) -> ToolResult {
+        let in_background = input.run_in_background || input.service;
+        let seconds = match input.timeout {
+            Some(seconds) if seconds <= 0.0 => return Err("timeout is in seconds, and must be more than 0".into()),
+            Some(seconds) if in_background => seconds,
+            Some(seconds) => seconds.min(LONGEST_TIMEOUT),
+            None if in_background => f64::MAX,
+            None => DEFAULT_TIMEOUT,
+        };
+        let timeout = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        let running =
+            self.shell.start(&input.command, &context.folder(), input.confinement(), Some(self.session.new_output()));
+        let running = running.map_err(|error| error.to_string())?;
+        if in_background {
+            let (this, events, command, capture) =
+                (self.clone(), context.events.clone(), input.command.clone(), running.capture.clone());
+            let result = async move { this.finish(&command, running, timeout, &events).await.content };
+            return Ok(self.jobs.start(&input.command, input.service, capture, result, context).await.into());
+        }
+        let capture = running.capture.clone();
+        let show_progress = async {
+            let mut shown = 0;
+            loop {
+                tokio::time::sleep(PROGRESS_INTERVAL).await;
+                let bytes = capture.lock().bytes();
+                if std::mem::replace(&mut shown, bytes) != bytes {
+                    let tail = capture.lock().tail(PROGRESS_TAIL).to_owned();
+                    context.events.emit(Event::ToolProgress { id: call_id.to_owned(), tail }).await;
+                }
+            }
+        };
+        tokio::select! {
+            output = self.finish(&input.command, running, timeout, &context.events) => Ok(output),
+            never = show_progress => never,
+        }
+    }
+}
+
+impl Commands {
+    /// Waits for a command, and records it among the gate's facts.
+    pub async fn finish(&self, command: &str, running: Running, timeout: Duration, events: &Events) -> ToolOutput {
+        let capture = running.capture.clone();
+        let exit = running.wait(timeout).await;
+        let report = capture.lock().report();
+        let tail = capture.lock().tail(FACT_TAIL).to_owned();
+        let mut content = format!("exit_code={}\n{report}", exit.code());
+        let remark = match exit {
+            Exit::TimedOut => {
+                Some(format!("[Timed out after {}. Raise timeout, or use run_in_background.]", text::duration(timeout)))
+            }
+            Exit::Code(_) => self.shell.sandbox.explain(text::tail(&report, 4000), exit.code()).map(str::to_owned),
+        };
+        if let Some(remark) = remark {
+            content = format!("{}\n{remark}", content.trim_end());
+        }
+        let (command, ended_ms) = (text::head_and_tail(command, 1000).into_owned(), super::epoch_ms(SystemTime::now()));
+        events
+            .for_session()
+            .emit(Event::CommandRan(CommandRun { command, exit_code: exit.code(), output: tail, ended_ms }))
+            .await;
+        ToolOutput { content, exit_code: Some(exit.code()), ..ToolOutput::default() }
+    }
+}

@@ -1,0 +1,122 @@
+//! `edit_file`
+
+use std::sync::Arc;
+
+use memchr::memmem;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::files;
+use crate::agent::{Context, Effect, Tool, ToolResult};
+
+pub struct EditFile;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    path: String,
+    old_text: String,
+    new_text: String,
+    #[serde(default)]
+    replace_all: bool,
+}
+
+impl Tool for EditFile {
+    type Input = Input;
+    const NAME: &'static str = "edit_file";
+    const DESCRIPTION: &'static str =
+        "Replace exact text in a file. old_text must match once, unless replace_all is set.";
+
+    fn effect(&self, input: Input) -> Effect {
+        Effect::Write(input.path)
+    }
+
+    async fn run(&self, input: Input, _: &str, context: &Arc<Context>) -> ToolResult {
+        files::refuse_mask(&input.new_text)?;
+        files::rewrite(input.path.clone(), context, move |old, _| {
+            let old = old.ok_or("there is no such file; create it with write_file")?;
+            let edit = |bytes| replace(bytes, &input.old_text, &input.new_text, input.replace_all);
+            match encoding_rs::Encoding::for_bom(old).filter(|(encoding, _)| *encoding != encoding_rs::UTF_8) {
+                None => edit(old),
+                Some((encoding, mark)) => {
+                    let text = encoding
+                        .decode_without_bom_handling_and_without_replacement(&old[mark..])
+                        .ok_or("its UTF-16 is broken")?;
+                    let edited = edit(text.as_bytes())?;
+                    let to_bytes = if encoding == encoding_rs::UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+                    Ok(old[..mark]
+                        .iter()
+                        .copied()
+                        .chain(String::from_utf8_lossy(&edited).encode_utf16().flat_map(to_bytes))
+                        .collect())
+                }
+            }
+        })
+        .await
+    }
+}
+
+/// Matches with line ends set aside, and leaves every byte outside the matches as it was.
+fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>, String> {
+    let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+    if old.is_empty() {
+        return Err("old_text is empty; give the text to replace".into());
+    }
+    // The file with LF ends, and where in it each CR was taken out.
+    let (mut plain, mut removed, mut copied) = (Vec::with_capacity(file.len()), Vec::new(), 0);
+    for at in memmem::find_iter(file, b"\r\n") {
+        plain.extend_from_slice(&file[copied..at]);
+        removed.push(plain.len());
+        copied = at + 1;
+    }
+    plain.extend_from_slice(&file[copied..]);
+    let original = |at: usize| at + removed.partition_point(|&cr| cr < at);
+
+    let matches: Vec<_> = memmem::find_iter(&plain, &old).collect();
+    let overlapping = matches.first().is_some_and(|&at| memmem::find(&plain[at + 1..], old.as_bytes()).is_some());
+    match matches.len() {
+        0 => return Err("old_text has 0 matches; read the file and copy the text exactly".into()),
+        count if overlapping && !all => {
+            return Err(format!("old_text has {} matches; add surrounding lines, or set replace_all", count.max(2)));
+        }
+        _ => {}
+    }
+    let (mut edited, mut copied, with_crlf) = (Vec::with_capacity(file.len()), 0, new.replace('\n', "\r\n"));
+    for at in matches {
+        // The line end inside the match, else that of its line, else the one before.
+        let line_end =
+            || memchr::memchr(b'\n', &plain[at..]).map(|ahead| at + ahead).or_else(|| memchr::memrchr(b'\n', &plain));
+        let is_crlf = with_crlf != new
+            && !removed.is_empty()
+            && line_end().is_some_and(|end| removed.binary_search(&end).is_ok());
+        edited.extend_from_slice(&file[copied..original(at)]);
+        edited.extend_from_slice(if is_crlf { &with_crlf } else { &new }.as_bytes());
+        copied = original(at + old.len());
+    }
+    edited.extend_from_slice(&file[copied..]);
+    Ok(edited)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn mixed_line_ends_and_foreign_bytes_stay() {
+        let file = b"\xff a\nb\r\nc\r\nd\n";
+        assert_eq!(replace(file, "b\nc", "1\n2", false).unwrap(), b"\xff a\n1\r\n2\r\nd\n");
+        assert_eq!(replace(file, "a", "1\n2", false).unwrap(), b"\xff 1\n2\nb\r\nc\r\nd\n");
+        assert!(replace(b"aaa", "aa", "b", false).unwrap_err().contains("2 matches"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::text::seeded(256))]
+        #[test]
+        fn a_crlf_file_is_edited_like_its_lf_twin(text in "[ab\n]{0,20}\n", old in "[ab\n]{1,3}", new in "[c\n]{0,3}") {
+            let crlf = |text: &str| text.replace('\n', "\r\n").into_bytes();
+            let expected = text.contains(&old).then(|| crlf(&text.replace(&old, &new)));
+            prop_assert_eq!(replace(&crlf(&text), &old, &new, true).ok(), expected);
+        }
+    }
+}

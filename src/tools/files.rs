@@ -1,0 +1,104 @@
+//! What the file tools share: opening only real files, and never writing over a change unseen.
+
+use std::{
+    fs::{self, File},
+    hash::{DefaultHasher, Hasher},
+    io::{self, BufRead, Read},
+    path::Path,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use crate::{
+    agent::{Context, ToolResult},
+    config::MASK,
+    protocol::{Event, ToolOutput},
+    text, workspace,
+};
+
+/// The largest file that is held in memory to be edited.
+const LARGEST_EDIT: u64 = 64 << 20;
+const LARGEST_DIFFED: usize = 2 << 20;
+const DIFF_CHARACTERS: usize = 20_000;
+
+/// Opening a pipe or a device could block for ever.
+pub fn open(path: &Path) -> io::Result<File> {
+    match fs::metadata(path)? {
+        metadata if metadata.is_dir() => Err(io::Error::other("it is a folder; list it with glob")),
+        metadata if !metadata.is_file() => Err(io::Error::other("it is a device or pipe, not a file")),
+        _ => File::open(path),
+    }
+}
+
+fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (open(path)?, Vec::new());
+    if file.metadata()?.len() > LARGEST_EDIT {
+        return Err(io::Error::other(format!("it is over {} MiB; use bash for it", LARGEST_EDIT >> 20)));
+    }
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A file too large to rewrite is never compared, so it isn't read.
+pub fn digest_of(path: &Path) -> io::Result<u64> {
+    let (mut file, mut hasher) = (io::BufReader::with_capacity(64 << 10, open(path)?), DefaultHasher::new());
+    while file.get_ref().metadata()?.len() <= LARGEST_EDIT && !file.fill_buf()?.is_empty() {
+        hasher.write(file.buffer());
+        file.consume(file.buffer().len());
+    }
+    Ok(hasher.finish())
+}
+
+fn digest(bytes: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    hasher.finish()
+}
+
+/// Writes what `change` makes of the file's bytes (`None` if it is new), and reports the diff.
+pub async fn rewrite(
+    shown: String,
+    context: &Arc<Context>,
+    change: impl FnOnce(Option<&[u8]>, bool) -> Result<Vec<u8>, String> + Send + 'static,
+) -> ToolResult {
+    let (path, agent) = (context.resolve(&shown)?, context.clone());
+    let written = workspace::blocking(move || {
+        let old = read_whole(&path)
+            .map(Some)
+            .or_else(|e| if e.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(e) })?;
+        let seen = agent.seen.lock().get(&path).copied();
+        let is_stale = seen.zip(old.as_deref()).is_some_and(|(seen, old)| seen != digest(old));
+        let new = change(old.as_deref(), is_stale).map_err(io::Error::other)?;
+        workspace::write_atomically(&path, &new)?;
+        // An edit to a file that has changed unseen doesn't make the rest of it seen.
+        if !is_stale {
+            agent.seen.lock().insert(path, digest(&new));
+        }
+        Ok((new.len(), diff(&old.unwrap_or_default(), &new)))
+    });
+    let (bytes, diff) = written.await.map_err(|error| format!("{shown}: {error}"))?;
+    let content = format!("Wrote {shown} ({bytes} bytes).");
+    context
+        .events
+        .for_session()
+        .emit(Event::FileWritten { path: shown, at_ms: super::epoch_ms(SystemTime::now()) })
+        .await;
+    Ok(ToolOutput { content, diff, ..ToolOutput::default() })
+}
+
+pub fn refuse_mask(text: &str) -> Result<(), String> {
+    match text.contains(MASK) {
+        true => Err(format!(
+            "The text holds {MASK}, which stands for a key. Writing it would lose the key; edit around it."
+        )),
+        false => Ok(()),
+    }
+}
+
+fn diff(old: &[u8], new: &[u8]) -> Option<String> {
+    (old.len().max(new.len()) <= LARGEST_DIFFED).then_some(())?;
+    let (old, new) = (text::decode(old), text::decode(new));
+    let diff = similar::TextDiff::configure().timeout(Duration::from_millis(50)).diff_lines(&*old, &*new);
+    let unified = diff.unified_diff().context_radius(2).missing_newline_hint(false).to_string();
+    Some(text::head_and_tail(&unified, DIFF_CHARACTERS).into_owned())
+}

@@ -1,0 +1,166 @@
+//! Background jobs, with `job_output` and `job_stop`.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::task::JoinHandle;
+
+use crate::{
+    agent::{Context, Events, Tool, ToolResult},
+    protocol::Event,
+    shell::Capture,
+    text,
+};
+
+const RESULT_TAIL: usize = 8000;
+/// Ended jobs whose output can still be read.
+const KEPT_ENDED: usize = 20;
+
+#[derive(Clone, Default)]
+pub struct Jobs(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    jobs: Mutex<BTreeMap<u32, Job>>,
+    ran_lately: AtomicBool,
+}
+
+struct Job {
+    capture: Arc<Mutex<Capture>>,
+    /// `None` once it has ended.
+    task: Option<JoinHandle<()>>,
+}
+
+fn name_of(number: u32) -> String {
+    format!("job_{number}")
+}
+
+impl Jobs {
+    /// Runs `result` in the background, and returns what to tell the model.
+    pub(super) async fn start(
+        &self,
+        command: &str,
+        is_service: bool,
+        capture: Arc<Mutex<Capture>>,
+        result: impl Future<Output = String> + Send + 'static,
+        context: &Arc<Context>,
+    ) -> String {
+        let (events, command) = (context.events.for_session(), text::head_and_tail(command, 1000).into_owned());
+        let (announced, may_end) = tokio::sync::oneshot::channel::<()>();
+        let name = {
+            let mut jobs = self.0.jobs.lock();
+            let number = jobs.keys().last().map_or(1, |last| last + 1);
+            let heading = format!("{}: {command}", name_of(number));
+            let expected = (!is_service).then(|| context.inbox.expect(&heading));
+            let (this, inbox, events) = (self.clone(), context.inbox.clone(), events.clone());
+            let task = tokio::spawn(async move {
+                let result = result.await;
+                let _ = may_end.await;
+                let (exit, output) = result.split_once('\n').unwrap_or((&result, ""));
+                events.emit(Event::Helper { name: name_of(number), doing: None }).await;
+                this.take(number);
+                inbox.post_result(&format!("{heading}\n{exit}\n{}", text::tail(output, RESULT_TAIL)));
+                drop(expected);
+            });
+            jobs.insert(number, Job { capture, task: Some(task) });
+            name_of(number)
+        };
+        events.emit(Event::Helper { name: name.clone(), doing: Some(text::brief(&command, 200)) }).await;
+        drop(announced);
+        match is_service {
+            true => format!("Started {name} as a service. Read it with job_output, and end it with job_stop."),
+            false => format!("Started {name}. Its result will arrive as a message; end your turn to wait for it."),
+        }
+    }
+
+    /// Marks a job as ended, and returns its task if it wasn't already.
+    fn take(&self, number: u32) -> Option<JoinHandle<()>> {
+        self.0.ran_lately.store(true, Relaxed);
+        let mut jobs = self.0.jobs.lock();
+        let ended: Vec<_> = jobs.iter().filter(|(_, job)| job.task.is_none()).map(|(number, _)| *number).collect();
+        ended.iter().rev().skip(KEPT_ENDED).for_each(|old| drop(jobs.remove(old)));
+        jobs.get_mut(&number)?.task.take()
+    }
+
+    async fn stop(&self, number: u32, events: &Events) -> bool {
+        let Some(task) = self.take(number) else { return false };
+        task.abort();
+        let _ = task.await;
+        events.for_session().emit(Event::Helper { name: name_of(number), doing: None }).await;
+        true
+    }
+
+    pub async fn stop_all(&self, events: &Events) {
+        let numbers: Vec<_> = self.0.jobs.lock().keys().copied().collect();
+        for number in numbers {
+            self.stop(number, events).await;
+        }
+    }
+
+    pub fn any_running(&self) -> bool {
+        self.0.jobs.lock().values().any(|job| job.task.is_some())
+    }
+
+    /// Whether any job has run since this was last asked.
+    pub fn ran_lately(&self) -> bool {
+        self.0.ran_lately.swap(false, Relaxed) | self.any_running()
+    }
+
+    fn find(&self, id: &str) -> Result<u32, String> {
+        self.0
+            .jobs
+            .lock()
+            .keys()
+            .copied()
+            .find(|number| name_of(*number) == id)
+            .ok_or_else(|| format!("There is no job {id}."))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    #[serde(alias = "id")]
+    job_id: String,
+}
+
+pub struct JobOutput(pub Jobs);
+
+impl Tool for JobOutput {
+    type Input = Input;
+    const NAME: &'static str = "job_output";
+    const DESCRIPTION: &'static str = "A background job's output so far.";
+
+    async fn run(&self, input: Input, _: &str, _: &Arc<Context>) -> ToolResult {
+        let number = self.0.find(&input.job_id)?;
+        let report = self.0.0.jobs.lock().get(&number).map(|job| {
+            format!(
+                "{} {}.\n{}",
+                input.job_id,
+                if job.task.is_some() { "is running" } else { "has ended" },
+                job.capture.lock().report()
+            )
+        });
+        Ok(report.unwrap_or_default().into())
+    }
+}
+
+pub struct JobStop(pub Jobs);
+
+impl Tool for JobStop {
+    type Input = Input;
+    const NAME: &'static str = "job_stop";
+    const DESCRIPTION: &'static str = "End a background job or service.";
+
+    async fn run(&self, input: Input, _: &str, context: &Arc<Context>) -> ToolResult {
+        let stopped = self.0.stop(self.0.find(&input.job_id)?, &context.events).await;
+        Ok(format!("{} {}.", input.job_id, if stopped { "is stopped" } else { "had already ended" }).into())
+    }
+}

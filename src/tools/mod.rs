@@ -1,0 +1,34 @@
+//! The base tools, which every working agent has.
+
+mod bash;
+mod compact;
+mod edit;
+mod files;
+mod jobs;
+mod read;
+mod search;
+mod write;
+
+use std::{path::Path, sync::Arc};
+
+pub use bash::Commands;
+pub use compact::Compact;
+pub use jobs::Jobs;
+
+use crate::agent::Toolbox;
+
+/// Says whether a file must stay out of search results.
+pub type Hidden = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+
+pub fn base(commands: &Commands, hidden: &Hidden) -> Toolbox {
+    let tools = Toolbox::default();
+    tools.add(commands.clone()).add(read::ReadFile).add(write::WriteFile).add(edit::EditFile);
+    tools.add(search::Glob(hidden.clone())).add(search::Grep(hidden.clone()));
+    tools.add(jobs::JobOutput(commands.jobs.clone())).add(jobs::JobStop(commands.jobs.clone()));
+    tools
+}
+
+/// Milliseconds since 1970.
+pub fn epoch_ms(time: std::time::SystemTime) -> u64 {
+    time.duration_since(std::time::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}

@@ -1,0 +1,89 @@
+//! `read_file`
+
+use std::{
+    fmt::Write,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+    sync::Arc,
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::files;
+use crate::{
+    agent::{Context, Effect, Tool, ToolResult},
+    text, workspace,
+};
+
+const DEFAULT_LINES: usize = 2000;
+const MOST_BYTES: usize = 50_000;
+const LONGEST_LINE: usize = 4000;
+
+pub struct ReadFile;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    path: String,
+    /// First line, from 1
+    offset: Option<usize>,
+    /// Most lines
+    limit: Option<usize>,
+}
+
+impl Tool for ReadFile {
+    type Input = Input;
+    const NAME: &'static str = "read_file";
+    const DESCRIPTION: &'static str = "Read a text file. Each line starts with its number and a tab.";
+
+    fn effect(&self, input: Input) -> Effect {
+        Effect::Read(input.path)
+    }
+
+    async fn run(&self, input: Input, _: &str, context: &Arc<Context>) -> ToolResult {
+        let (path, agent) = (context.resolve(&input.path)?, context.clone());
+        let page = workspace::blocking(move || {
+            // The digest comes first, so that a change in between counts as unseen.
+            let digest = files::digest_of(&path)?;
+            let page = read_page(&path, input.offset.unwrap_or(1).max(1), input.limit.unwrap_or(DEFAULT_LINES).max(1))?;
+            agent.seen.lock().insert(path, digest);
+            Ok(page)
+        });
+        Ok(page.await.map_err(|error| format!("{}: {error}", input.path))?.into())
+    }
+}
+
+fn read_page(path: &Path, first: usize, most: usize) -> io::Result<String> {
+    let decoded =
+        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(files::open(path)?);
+    let mut file = BufReader::with_capacity(64 << 10, decoded);
+    if file.fill_buf()?.contains(&0) {
+        return Err(io::Error::other("it is a binary file"));
+    }
+    let mut number = 1;
+    while number < first && file.skip_until(b'\n')? > 0 {
+        number += 1;
+    }
+    let (mut page, mut line) = (String::new(), Vec::new());
+    while !file.fill_buf()?.is_empty() {
+        if number - first >= most || page.len() > MOST_BYTES {
+            let _ = write!(page, "[There is more: read on with offset={number}.]");
+            break;
+        }
+        line.clear();
+        file.by_ref().take(4 * LONGEST_LINE as u64 + 4).read_until(b'\n', &mut line)?;
+        if !line.ends_with(b"\n") {
+            file.skip_until(b'\n')?;
+        }
+        let whole = String::from_utf8_lossy(&line);
+        let whole = whole.trim_end_matches(['\r', '\n']);
+        let shown = text::head(whole, LONGEST_LINE);
+        let _ = writeln!(
+            page,
+            "{number}\t{shown}{}",
+            if shown.len() < whole.len() { " [the line goes on; use bash for the rest]" } else { "" }
+        );
+        number += 1;
+    }
+    Ok(if page.is_empty() { format!("[The file has {}.]", text::count(number - 1, "line")) } else { page })
+}

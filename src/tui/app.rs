@@ -1,0 +1,188 @@
+//! The dashboard's state, and how events change it. It does no I/O and reads no clock.
+
+use std::time::{Duration, Instant};
+
+use super::{asking::Asking, input::Input, keys::Keymap, menu::Menu, transcript::Transcript};
+use crate::{
+    goal::Phase,
+    protocol::{Activity, Command, Event, Origin, Status, Summary},
+    shell::SandboxState,
+    text,
+};
+
+const FLASH: Duration = Duration::from_millis(2000);
+
+/// What the header shows.
+#[derive(Default)]
+pub struct Place {
+    pub folder: String,
+    pub branch: Option<String>,
+    pub model: String,
+    pub sandbox: SandboxState,
+}
+
+/// What the state asks of the world.
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Send(Command),
+    Notify(String),
+    Copy(String),
+    Export(String),
+    CaptureMouse(bool),
+    ListFiles,
+    Edit,
+    PickSession,
+    Suspend,
+    Interrupt,
+    Quit,
+}
+
+#[derive(Default)]
+pub enum View {
+    #[default]
+    Main,
+    Help {
+        scroll: usize,
+    },
+    Search {
+        needle: String,
+        missed: bool,
+    },
+    Rounds(RoundsView),
+}
+
+pub struct RoundsView {
+    /// An index into the rounds, after round 0.
+    pub selected: usize,
+    pub detail: Transcript,
+}
+
+pub struct App {
+    pub(super) place: Place,
+    pub(super) keys: Keymap,
+    pub(super) summary: Summary,
+    pub(super) transcript: Transcript,
+    pub(super) input: Input,
+    pub(super) menu: Menu,
+    pub(super) view: View,
+    pub(super) asking: Option<Asking>,
+    /// When the goal's duration, and the activity, were last reported.
+    goal_heard: Instant,
+    pub(super) activity_heard: Instant,
+    /// A line for the footer, and when it goes.
+    pub(super) flash: Option<(String, Instant)>,
+    /// Until when another Ctrl+C quits.
+    pub(super) quits_until: Option<Instant>,
+    /// Ctrl+G was pressed, and the session has yet to confirm it.
+    pub(super) clearing: bool,
+    pub(super) captures_mouse: bool,
+    /// Messages typed mid-run that the worker has yet to be given.
+    pub(super) queued: Vec<String>,
+    pub(super) effects: Vec<Effect>,
+}
+
+impl App {
+    pub fn new(place: Place, keys: Keymap, now: Instant) -> Self {
+        Self {
+            place,
+            keys,
+            summary: Summary::default(),
+            transcript: Transcript::default(),
+            input: Input::new("Message, or / for commands"),
+            menu: Menu::default(),
+            view: View::Main,
+            asking: None,
+            goal_heard: now,
+            activity_heard: now,
+            flash: None,
+            quits_until: None,
+            clearing: false,
+            captures_mouse: true,
+            queued: Vec::new(),
+            effects: Vec::new(),
+        }
+    }
+
+    /// Shows where a reopened session left off.
+    pub(super) fn reopen(&mut self, summary: Summary, recent: &[Event], now: Instant) {
+        self.summary = summary;
+        for event in recent {
+            self.transcript.apply(event, now);
+            if let Event::User { origin: Origin::User, text } = event {
+                self.input.remember(text);
+            }
+        }
+    }
+
+    pub fn apply(&mut self, event: &Event, now: Instant) {
+        let had_goal_running = self.summary.progress.is_running();
+        self.summary.apply(event);
+        match (event, &mut self.view) {
+            (
+                Event::Output { .. } | Event::Result(crate::protocol::Outcome { status: Status::Refused, .. }),
+                View::Rounds(rounds),
+            ) => {
+                rounds.detail.apply(event, now);
+            }
+            _ => self.transcript.apply(event, now),
+        }
+        match event {
+            Event::GoalStatus(_) => (self.goal_heard, self.clearing) = (now, false),
+            Event::Usage { goal: Some(_), .. } => self.goal_heard = now,
+            Event::Activity(_) => self.activity_heard = now,
+            Event::User { origin: Origin::User, .. } if !self.queued.is_empty() => drop(self.queued.remove(0)),
+            // The user needs no word of what they did themselves.
+            Event::Result(outcome)
+                if had_goal_running && !outcome.reason.is_empty() && outcome.status != Status::Interrupted =>
+            {
+                self.effects.push(Effect::Notify(format!(
+                    "goalgate: {}: {}",
+                    outcome.status,
+                    text::brief(&outcome.reason, 120)
+                )));
+            }
+            _ => {}
+        }
+        let question = self.summary.questions.front();
+        if question.map(|question| question.id) != self.asking.as_ref().map(|asking| asking.question.id) {
+            self.asking = question.map(|question| Asking::new(question.clone(), now));
+            if self.asking.is_some() {
+                self.view = View::Main;
+                self.effects.push(Effect::Notify("goalgate is waiting for you".into()));
+            }
+        }
+    }
+
+    /// How much the goal's clock has run since the session last reported it.
+    pub(super) fn clock_ahead(&self, now: Instant) -> Duration {
+        let is_running = self.summary.goal.as_ref().is_some_and(|goal| goal.phase == Phase::Working);
+        if is_running { now.saturating_duration_since(self.goal_heard) } else { Duration::ZERO }
+    }
+
+    pub(super) fn flash(&mut self, line: impl Into<String>, now: Instant) {
+        self.flash = Some((line.into(), now + FLASH));
+    }
+
+    /// When the screen next changes by itself. With nothing going on, never.
+    pub fn next_change(&self, now: Instant) -> Option<Instant> {
+        let next_second =
+            |passed: Duration| now + Duration::from_secs(1) - Duration::from_nanos(passed.subsec_nanos().into());
+        let clock = match self.summary.goal.as_ref().filter(|goal| goal.phase == Phase::Working) {
+            Some(goal) => Some(next_second(goal.elapsed() + self.clock_ahead(now))),
+            None if matches!(self.summary.activity, Activity::Idle | Activity::Waiting) => None,
+            None => Some(next_second(now.saturating_duration_since(self.activity_heard))),
+        };
+        let arming = self.asking.as_ref().and_then(|asking| asking.armed_at(&self.input));
+        [clock, arming, self.flash.as_ref().map(|(_, until)| *until)].into_iter().flatten().filter(|at| *at > now).min()
+    }
+
+    pub(super) fn title(&self) -> String {
+        let about = self
+            .summary
+            .goal
+            .as_ref()
+            .filter(|goal| goal.phase != Phase::Cleared)
+            .map_or(&self.place.folder, |goal| &goal.condition);
+        format!("goalgate: {} · {}", self.summary.state().word(), text::brief(about, 60))
+    }
+}

@@ -1,0 +1,235 @@
+//! The dashboard's loop: input and events in, frames and effects out. It never waits on the agent.
+
+use std::{
+    io::{self, Write},
+    ops::ControlFlow::{self, Break, Continue},
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use tokio::task::JoinSet;
+
+use super::{
+    app::{App, Effect, Place},
+    board::{self, Picked},
+    keys::Keymap,
+    menu,
+    terminal::Terminal,
+};
+use crate::{
+    config::Settings,
+    protocol::{Command, Event},
+    session::AgentSession,
+    signals::Signals,
+    text, workspace,
+};
+
+/// A stream is drawn at most 60 times a second.
+const FRAME: Duration = Duration::from_micros(16_667);
+/// Events taken at once, before the keyboard is looked at again.
+const BATCH: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stay {
+    UntilQuit,
+    ForOneRun,
+}
+
+struct Dashboard<'a> {
+    app: App,
+    terminal: Terminal,
+    session: &'a mut AgentSession,
+    settings: &'a Settings,
+    signals: &'a mut Signals,
+    stay: Stay,
+    listings: JoinSet<Vec<String>>,
+    /// Events that have been received but not yet applied.
+    held: Vec<Event>,
+}
+
+/// Shows the session until the user leaves, and returns the session that they chose to open next, if any.
+pub async fn dashboard(
+    session: &mut AgentSession,
+    settings: &Settings,
+    keys: Keymap,
+    stay: Stay,
+    signals: &mut Signals,
+    observe: impl FnMut(&Event),
+) -> io::Result<Option<Picked>> {
+    let (folder, opening, now) = (&settings.folder, &mut session.opening, Instant::now());
+    let place = Place {
+        folder: settings.dirs.abbreviate(folder),
+        branch: workspace::branch(folder),
+        model: settings.worker.id.clone(),
+        sandbox: opening.sandbox,
+    };
+    let mut app = App::new(place, keys, now);
+    app.reopen(opening.summary.clone(), &std::mem::take(&mut opening.recent), now);
+    opening.greeting.inspect(|greeting| app.transcript.notice(greeting));
+    Dashboard {
+        app,
+        terminal: Terminal::take()?,
+        session,
+        settings,
+        signals,
+        stay,
+        listings: JoinSet::new(),
+        held: Vec::new(),
+    }
+    .run(observe)
+    .await
+}
+
+impl Dashboard<'_> {
+    async fn run(mut self, mut observe: impl FnMut(&Event)) -> io::Result<Option<Picked>> {
+        let mut next_frame = Some(Instant::now());
+        let mut drawn = Instant::now();
+        loop {
+            if next_frame.is_some_and(|due| due <= Instant::now()) {
+                drawn = Instant::now();
+                self.terminal.set_title(self.app.title())?;
+                self.terminal.draw(|frame| self.app.draw(frame, drawn))?;
+                next_frame = self.app.next_change(drawn);
+            }
+            tokio::select! {
+                biased;
+                () = self.signals.stop() => return Ok(None),
+                input = self.terminal.input() => {
+                    let mut input = Some(input?);
+                    while let Some(next) = input {
+                        self.app.handle(&next, Instant::now());
+                        input = self.app.effects.is_empty().then(|| self.terminal.ready_input()).flatten();
+                    }
+                    next_frame = Some(Instant::now());
+                }
+                event = self.session.next_event() => {
+                    let Some(first) = event else { return Ok(None) };
+                    self.held.push(first);
+                    self.held.extend(std::iter::from_fn(|| self.session.ready_event()).take(BATCH));
+                    next_frame = Some(next_frame.map_or(drawn + FRAME, |due| due.min(drawn + FRAME)));
+                }
+                Some(Ok(files)) = self.listings.join_next() => {
+                    self.app.menu.files = Some(files);
+                    self.app.menu.refresh(&self.app.input);
+                    next_frame = Some(Instant::now());
+                }
+                () = tokio::time::sleep_until(next_frame.unwrap_or(drawn).into()), if next_frame.is_some() => {}
+            }
+            while !self.held.is_empty() || !self.app.effects.is_empty() {
+                for event in std::mem::take(&mut self.held) {
+                    observe(&event);
+                    self.take_in(&event);
+                }
+                for effect in std::mem::take(&mut self.app.effects) {
+                    if let Break(next) = self.carry_out(effect).await? {
+                        return Ok(next);
+                    }
+                }
+            }
+        }
+    }
+
+    fn take_in(&mut self, event: &Event) {
+        self.app.apply(event, Instant::now());
+        if matches!(event, Event::Result(_) | Event::CommandRan(_)) {
+            self.app.place.branch = workspace::branch(&self.settings.folder);
+        }
+        if matches!(event, Event::Result(_)) && self.stay == Stay::ForOneRun {
+            self.app.effects.push(Effect::Quit);
+        }
+    }
+
+    async fn carry_out(&mut self, effect: Effect) -> io::Result<ControlFlow<Option<Picked>>> {
+        match effect {
+            Effect::Quit => return Ok(Break(None)),
+            Effect::Interrupt if self.stay == Stay::ForOneRun => return Ok(Break(None)),
+            Effect::Interrupt if self.app.summary.is_busy() || self.app.asking.is_some() => self.send(Command::Pause),
+            Effect::Interrupt => {}
+            Effect::Send(command) => self.send(command),
+            Effect::Notify(message) => self.terminal.notify(&message)?,
+            Effect::Copy(text) => self.terminal.copy(&text)?,
+            Effect::CaptureMouse(on) => self.terminal.capture_mouse(on)?,
+            Effect::ListFiles => {
+                let folder = self.settings.folder.clone();
+                self.listings.spawn_blocking(move || menu::list_files(&folder));
+            }
+            Effect::Export(name) => {
+                let outcome = self.export(&name).unwrap_or_else(|error| format!("Can't export to {name}: {error}"));
+                self.app.transcript.say(super::transcript::Voice::Output, &outcome);
+            }
+            Effect::Suspend => {
+                self.terminal.suspend().await?;
+                self.return_to_screen()?;
+            }
+            Effect::Edit => self.edit().await?,
+            Effect::PickSession => {
+                if let Some(picked) = board::pick(&mut self.terminal, &self.settings.dirs, self.signals).await? {
+                    return Ok(Break(Some(picked)));
+                }
+            }
+        }
+        Ok(if self.signals.was_told_to_stop() { Break(None) } else { Continue(()) })
+    }
+
+    fn send(&mut self, command: Command) {
+        if let Err(error) = self.session.send(command) {
+            self.app.transcript.notice(&error.to_string());
+        }
+    }
+
+    /// A question that came up meanwhile hasn't been seen, so it must arm afresh.
+    fn return_to_screen(&mut self) -> io::Result<()> {
+        self.app.asking.iter_mut().for_each(|asking| asking.quiet_since = None);
+        self.terminal.capture_mouse(self.app.captures_mouse)
+    }
+
+    /// With no name it goes beside the session's log, and not into the user's repository. Nothing is overwritten.
+    fn export(&self, name: &str) -> io::Result<String> {
+        let path = match Path::new(name).strip_prefix("~") {
+            _ if name.is_empty() => {
+                self.session.opening.dir.path.join(format!("transcript-{:04x}.md", fastrand::u16(..)))
+            }
+            Ok(rest) => self.settings.dirs.home.join(rest),
+            Err(_) => self.settings.folder.join(name),
+        };
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        std::fs::File::create_new(&path)?.write_all(self.app.transcript.export().as_bytes())?;
+        Ok(format!("Exported to {}", self.settings.dirs.abbreviate(&path)))
+    }
+
+    /// The agent works on meanwhile, and its events are kept for afterwards.
+    async fn edit(&mut self) -> io::Result<()> {
+        let editor = ["VISUAL", "EDITOR"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+            .unwrap_or("vi".into());
+        let draft = self.app.input.text();
+        let editing = async {
+            let file = tempfile::Builder::new().prefix("goalgate-").suffix(".md").tempfile()?;
+            std::fs::write(file.path(), draft)?;
+            let status = tokio::process::Command::new("sh")
+                .args(["-c", &format!("{editor} \"$1\""), "sh"])
+                .arg(file.path())
+                .status()
+                .await?;
+            if status.success() { text::read_optional(file.path()) } else { Err(io::Error::other(status.to_string())) }
+        };
+        let (session, held) = (&mut *self.session, &mut self.held);
+        let edited = self.terminal.lend(async {
+            let mut editing = std::pin::pin!(editing);
+            loop {
+                tokio::select! {
+                    edited = &mut editing => break edited,
+                    Some(event) = session.next_event() => held.push(event),
+                }
+            }
+        });
+        match edited.await? {
+            Ok(text) => self.app.input.set(text.unwrap_or_default().trim_end()),
+            Err(error) => self.app.transcript.notice(&format!(
+                "The editor `{editor}` failed ({error}), so the draft is as it was. Set EDITOR to change it."
+            )),
+        }
+        self.return_to_screen()
+    }
+}

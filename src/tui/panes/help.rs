@@ -1,0 +1,77 @@
+//! The help, and what an empty transcript shows.
+
+use ratatui::{buffer::Buffer, layout::Rect};
+
+use super::framed;
+use crate::tui::{
+    keys::{ACTIONS, Keymap},
+    menu::commands,
+    render::{self, Row, span},
+    theme::{self, ACCENT, BOLD, DIM, PLAIN},
+};
+
+const FIXED_KEYS: [(&str, &str); 6] = [
+    ("Enter", "send; on an empty input, resume"),
+    ("Ctrl+C", "clear the draft, else interrupt; twice quits"),
+    ("Ctrl+Z", "suspend"),
+    ("↑ ↓", "earlier messages"),
+    ("!command", "run it yourself, into the conversation"),
+    ("@", "complete a path"),
+];
+
+const GOAL_OPTIONS: [(&str, &str); 5] = [
+    ("--check CMD", "must exit 0; the harness runs it"),
+    ("--protect GLOB", "these files must end as they began"),
+    ("--tokens, --time, --cost", "budgets, such as 500k, 2h and 5"),
+    ("--rounds N", "blocks allowed in a row"),
+    ("--check-timeout TIME", "30m by default"),
+];
+
+fn section<'a>(title: &str, width: usize, entries: impl IntoIterator<Item = (String, &'a str)>) -> Vec<Row> {
+    let rows = entries
+        .into_iter()
+        .map(|(name, about)| Row::led(span(format!("{name:width$} "), ACCENT), vec![span(about, PLAIN)]));
+    [Row::of(vec![span(title, BOLD)])].into_iter().chain(rows).chain([Row::blank()]).collect()
+}
+
+pub fn draw(keys: &Keymap, scroll: &mut usize, area: Rect, buffer: &mut Buffer) {
+    let inside = framed(theme::frame(DIM).title(theme::title("Help", PLAIN)), area, buffer);
+    let owned = |(name, about): (&str, &'static str)| (name.to_owned(), about);
+    let bound = ACTIONS.map(|(action, .., about)| (keys.label(action), about));
+    let key_rows = section("Keys", 10, FIXED_KEYS.map(owned).into_iter().chain(bound));
+    let mut command_rows =
+        section("Commands", 24, commands().map(|(name, arguments, about)| (format!("{name} {arguments}"), about)));
+    command_rows.extend(section("Options, before a goal's condition", 24, GOAL_OPTIONS.map(owned)));
+    let columns = match inside.width {
+        ..120 => vec![(key_rows.into_iter().chain(command_rows).collect(), inside)],
+        _ => vec![
+            (key_rows, Rect { width: 58, ..inside }),
+            (command_rows, Rect { x: inside.x + 60, width: inside.width - 60, ..inside }),
+        ],
+    };
+    let columns: Vec<_> = columns
+        .iter()
+        .map(|(rows, area): &(Vec<Row>, Rect)| (render::layout(rows, area.width.into()), *area))
+        .collect();
+    *scroll = (*scroll).min(
+        columns.iter().map(|(lines, _)| lines.len()).max().unwrap_or(0).saturating_sub(usize::from(inside.height) + 1),
+    );
+    columns.iter().for_each(|(lines, area)| render::draw(lines.iter().skip(*scroll), *area, buffer));
+}
+
+pub fn welcome(area: Rect, buffer: &mut Buffer) {
+    let example = |line: &str| Row::led(span("  ", PLAIN), vec![span("/goal ", ACCENT), span(line, PLAIN)]);
+    let rows = [
+        Row::blank(),
+        Row::of(vec![span("Set a goal, and walk away.", BOLD)]),
+        Row::blank(),
+        example("`cargo test` exits 0"),
+        example("--protect 'tests/**' --time 1h `pytest` passes"),
+        Row::blank(),
+        Row::of(vec![span(
+            "The work goes on until a separate evaluator, backed by checks that goalgate runs itself, finds the goal met. Or just ask for something.",
+            DIM,
+        )]),
+    ];
+    render::draw_rows(&rows, area, buffer);
+}

@@ -1,0 +1,30 @@
+//! The list of completions, just above the input.
+
+use ratatui::{buffer::Buffer, layout::Rect};
+
+use super::{clear, framed, take_bottom};
+use crate::tui::{
+    menu::Menu,
+    render::{self, Row, span},
+    theme::{self, BOLD, DIM, SELECTED},
+};
+
+const TALLEST: usize = 8;
+
+pub fn draw(menu: &Menu, mut area: Rect, buffer: &mut Buffer) {
+    if !menu.is_open() || area.height < 3 {
+        return;
+    }
+    let area = take_bottom(&mut area, menu.items.len().min(TALLEST) as u16 + 2);
+    clear(area, buffer);
+    let inside = framed(theme::frame(DIM), area, buffer);
+    let first = (menu.selected + 1).saturating_sub(inside.height.into());
+    let rows = menu.items.iter().enumerate().skip(first).take(inside.height.into()).map(|(at, item)| {
+        let gap = 24usize.saturating_sub(item.text.chars().count());
+        Row::cut(vec![
+            span(&item.text, if at == menu.selected { SELECTED.bold() } else { BOLD }),
+            span(format!(" {:gap$}{}", item.arguments, item.about), DIM),
+        ])
+    });
+    render::draw_rows(&rows.collect::<Vec<_>>(), inside, buffer);
+}

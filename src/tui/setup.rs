@@ -1,0 +1,242 @@
+//! The first-run form. It contacts nothing until the user asks it to.
+
+use std::{io, time::Duration};
+
+use crossterm::event::{Event as TerminalInput, KeyCode, KeyEvent};
+use ratatui::{Frame, layout::Rect};
+
+use super::{
+    input::Input,
+    keys::is_ctrl,
+    panes::{framed, hints, take_bottom, take_top},
+    render::{self, Row, span},
+    terminal::Terminal,
+    theme::{self, ACCENT, BAD, BOLD, DIM, PLAIN, SELECTED},
+};
+use crate::{
+    config::{Dirs, Provider, Source, Sources, Trust, Variables, write_private},
+    model::{Message, Models, Request},
+    signals::Signals,
+    text,
+};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const LABEL_WIDTH: u16 = 12;
+
+pub enum SetUp {
+    Saved,
+    Demo,
+    Quit,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Field {
+    Provider,
+    Address,
+    Key,
+    Model,
+    Save,
+    Demo,
+}
+
+const ORDER: [Field; 6] = [Field::Provider, Field::Address, Field::Key, Field::Model, Field::Save, Field::Demo];
+
+pub struct Form {
+    provider: Provider,
+    address: Input,
+    key: Input,
+    model: Input,
+    focus: usize,
+    /// What is happening, or what went wrong.
+    status: Result<String, String>,
+    /// Where the settings will go, for people.
+    place: String,
+}
+
+impl Form {
+    pub fn new(place: String) -> Self {
+        let (address, key, model) = (
+            Input::new("the provider's own; or a local server's"),
+            Input::new("none for a local server").masked(),
+            Input::new("such as claude-sonnet-5-6"),
+        );
+        Self { provider: Provider::Anthropic, address, key, model, focus: 0, status: Ok(String::new()), place }
+    }
+
+    fn focused_input(&mut self) -> Option<&mut Input> {
+        match ORDER[self.focus] {
+            Field::Address => Some(&mut self.address),
+            Field::Key => Some(&mut self.key),
+            Field::Model => Some(&mut self.model),
+            Field::Provider | Field::Save | Field::Demo => None,
+        }
+    }
+
+    /// Returns the button that was pressed, if one was.
+    fn key(&mut self, key: KeyEvent) -> Option<Field> {
+        match (key.code, ORDER[self.focus]) {
+            (KeyCode::Enter, Field::Model | Field::Save) => return Some(Field::Save),
+            (KeyCode::Enter, Field::Demo) => return Some(Field::Demo),
+            (KeyCode::Enter | KeyCode::Tab | KeyCode::Down, _) | (KeyCode::Right, Field::Save) => {
+                self.focus = (self.focus + 1) % ORDER.len()
+            }
+            (KeyCode::BackTab | KeyCode::Up, _) | (KeyCode::Left, Field::Demo) => {
+                self.focus = (self.focus + ORDER.len() - 1) % ORDER.len()
+            }
+            (KeyCode::Left | KeyCode::Right | KeyCode::Char(' '), Field::Provider) => {
+                self.provider =
+                    if self.provider == Provider::Anthropic { Provider::OpenAi } else { Provider::Anthropic };
+            }
+            _ => self.focused_input().into_iter().for_each(|input| input.key(key)),
+        }
+        None
+    }
+
+    fn dotenv(&self) -> String {
+        let provider = if self.provider == Provider::OpenAi { "openai" } else { "" };
+        let values = [
+            ("GOALGATE_PROVIDER", provider.to_owned()),
+            (self.provider.url_name(), self.address.text()),
+            (self.provider.key_names()[0], self.key.text()),
+            ("MODEL_ID", self.model.text()),
+        ];
+        values
+            .iter()
+            .filter(|(_, value)| !value.trim().is_empty())
+            .map(|(name, value)| format!("{name}='{}'\n", value.trim().replace('\'', r"'\''")))
+            .collect()
+    }
+
+    pub fn draw(&self, frame: &mut Frame<'_>) {
+        let mut area = frame.area();
+        let keys = [("Enter".into(), "next"), ("↑↓".into(), "move"), ("←→".into(), "choose"), ("Esc".into(), "quit")];
+        hints(&keys, take_bottom(&mut area, 1), frame.buffer_mut());
+        let (width, height) = (area.width.min(76), area.height.min(21));
+        let area = Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 3, width, height };
+        let mut rest =
+            framed(theme::frame(ACCENT).title(theme::title("Welcome to goalgate", ACCENT)), area, frame.buffer_mut());
+        let intro = [
+            Row::blank(),
+            Row::of(vec![span("Choose the model that will do the work.", PLAIN)]),
+            Row::cut(vec![span(format!("Saved in {}, for your eyes only.", self.place), DIM)]),
+        ];
+        render::draw_rows(&intro, take_top(&mut rest, 4), frame.buffer_mut());
+
+        let is_focused = |field| ORDER[self.focus] == field;
+        let label = |name: &str, field| {
+            span(
+                format!("{} {name:10}", if is_focused(field) { "›" } else { " " }),
+                if is_focused(field) { ACCENT.bold() } else { PLAIN },
+            )
+        };
+        let option = |name: &str, provider| {
+            if self.provider == provider {
+                span(format!("● {name}   "), BOLD)
+            } else {
+                span(format!("○ {name}   "), DIM)
+            }
+        };
+        let providers = vec![
+            label("Provider", Field::Provider),
+            option("Anthropic-compatible", Provider::Anthropic),
+            option("OpenAI-compatible", Provider::OpenAi),
+        ];
+        render::draw_rows(&[Row::cut(providers)], take_top(&mut rest, 2), frame.buffer_mut());
+        for (name, field, input) in [
+            ("Address", Field::Address, &self.address),
+            ("Key", Field::Key, &self.key),
+            ("Model", Field::Model, &self.model),
+        ] {
+            let line = take_top(&mut rest, 2);
+            render::draw_rows(&[Row::cut(vec![label(name, field)])], line, frame.buffer_mut());
+            input.draw(
+                frame,
+                Rect {
+                    x: line.x + LABEL_WIDTH,
+                    width: line.width.saturating_sub(LABEL_WIDTH),
+                    height: line.height.min(1),
+                    ..line
+                },
+                is_focused(field),
+            );
+        }
+        let button =
+            |name: &str, field| span(format!("[ {name} ]"), if is_focused(field) { SELECTED.bold() } else { PLAIN });
+        let buttons = vec![
+            span("  ", PLAIN),
+            button("Try and save", Field::Save),
+            span("   ", PLAIN),
+            button("Watch the demo instead", Field::Demo),
+        ];
+        let status = self.status.as_ref().map_or_else(|why| span(why, BAD), |doing| span(doing, ACCENT));
+        render::draw_rows(
+            &[Row::cut(buttons), Row::blank(), Row::led(span("  ", PLAIN), vec![status])],
+            rest,
+            frame.buffer_mut(),
+        );
+    }
+}
+
+/// Sends one small request with these settings, and saves them if it is answered.
+async fn try_and_save(dotenv: String, dirs: &Dirs) -> Result<(), String> {
+    let mut variables = Variables::default();
+    variables.read_dotenv(Source::User, &dotenv)?;
+    let sources = Sources::fixed(dirs.home.clone(), dirs.clone(), variables);
+    let settings =
+        Trust::load(&dirs.home, dirs).and_then(|trust| sources.resolve(&trust)).map_err(|error| match error {
+            crate::config::ConfigError::Missing("MODEL_ID") => "Give the model's id.".to_owned(),
+            crate::config::ConfigError::Missing(_) => {
+                "Give a key, or the address of a server that needs none.".to_owned()
+            }
+            crate::config::ConfigError::BadValue { name, expected, .. } => format!("{name} should be {expected}."),
+            error => error.to_string(),
+        })?;
+    let request =
+        Request { system: "Answer in one word.", tools: &[], messages: &[Message::user("Ready?")], max_tokens: 16 };
+    let answer = tokio::time::timeout(PATIENCE, Models::from_settings(&settings).worker.complete(&request, &())).await;
+    answer
+        .map_err(|_| "No answer came in a minute.".to_owned())?
+        .map_err(|error| settings.secrets.mask(&error.message).into_owned())?;
+    let path = dirs.config.join(".env");
+    // Whatever else the file holds stays, and these lines win by coming last.
+    let saved = text::read_optional(&path)
+        .and_then(|old| write_private(&path, old.map_or(String::new(), |old| old + "\n") + &dotenv));
+    saved.map_err(|error| format!("Can't save {}: {error}", path.display()))
+}
+
+pub async fn set_up(dirs: &Dirs) -> io::Result<SetUp> {
+    let (mut signals, mut terminal) = (Signals::listen()?, Terminal::take()?);
+    let (mut form, mut trying) = (Form::new(dirs.abbreviate(&dirs.config.join(".env"))), None);
+    loop {
+        terminal.draw(|frame| form.draw(frame))?;
+        let input = tokio::select! {
+            () = signals.stop() => return Ok(SetUp::Quit),
+            input = terminal.input() => input?,
+            Some(tried) = futures_util::future::OptionFuture::from(trying.as_mut()) => match tried {
+                Ok(()) => return Ok(SetUp::Saved),
+                Err(why) => {
+                    (form.status, trying) = (Err(why), None);
+                    continue;
+                }
+            },
+        };
+        match input {
+            TerminalInput::Key(key) if key.code == KeyCode::Esc && trying.is_some() => {
+                (form.status, trying) = (Ok(String::new()), None)
+            }
+            TerminalInput::Key(key) if key.code == KeyCode::Esc || is_ctrl(key, 'c') => return Ok(SetUp::Quit),
+            TerminalInput::Key(key) if is_ctrl(key, 'z') => terminal.suspend().await?,
+            TerminalInput::Key(key) => match form.key(key) {
+                Some(Field::Demo) => return Ok(SetUp::Demo),
+                Some(_) => {
+                    (form.status, trying) = (Ok("Trying…".into()), Some(Box::pin(try_and_save(form.dotenv(), dirs))))
+                }
+                None => {}
+            },
+            TerminalInput::Paste(pasted) => {
+                form.focused_input().into_iter().for_each(|input| input.paste(&text::one_line(&pasted)))
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Takes the terminal, and gives it back on every exit, panic and suspension.
+
+use std::{
+    cell::RefCell,
+    io::{self, Write},
+    rc::Rc,
+    sync::{
+        Once,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
+
+use crossterm::{
+    clipboard::CopyToClipboard,
+    event::{Event as Input, EventStream},
+    terminal::{disable_raw_mode, enable_raw_mode},
+};
+use futures_util::StreamExt;
+use ratatui::{Frame, backend::CrosstermBackend};
+
+use crate::text;
+
+/// Saved title, alternate screen, bracketed paste, and unambiguous keys where the terminal knows them.
+const ENTER: &str = "\x1b[22;0t\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[>1u";
+const LEAVE: &str = "\x1b[?2026l\x1b[<u\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h\x1b[23;0t";
+/// Buttons and the wheel only. crossterm would ask for every movement too, and each would wake us.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+fn send(bytes: impl AsRef<[u8]>) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes.as_ref())?;
+    stdout.flush()
+}
+
+fn give_back() {
+    if IS_TAKEN.swap(false, SeqCst) {
+        let _ = send(format!("{MOUSE_OFF}{LEAVE}"));
+        let _ = disable_raw_mode();
+    }
+}
+
+/// Collects a frame, so that it reaches the terminal in one write.
+#[derive(Clone, Default)]
+struct Pending(Rc<RefCell<Vec<u8>>>);
+
+impl Write for Pending {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Terminal {
+    screen: ratatui::Terminal<CrosstermBackend<Pending>>,
+    pending: Pending,
+    /// `None` while another program has the terminal, or it would steal that program's keys.
+    input: Option<EventStream>,
+    title: String,
+    colours: bool,
+}
+
+impl Terminal {
+    pub fn take() -> io::Result<Self> {
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                give_back();
+                report(panic);
+                // Another thread may still be drawing, on a terminal that is no longer ours.
+                std::process::exit(1);
+            }));
+        });
+        let pending = Pending::default();
+        let screen = ratatui::Terminal::new(CrosstermBackend::new(pending.clone()))?;
+        let colours = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let mut terminal = Self { screen, pending, input: None, title: String::new(), colours };
+        terminal.retake()?;
+        Ok(terminal)
+    }
+
+    fn retake(&mut self) -> io::Result<()> {
+        enable_raw_mode()?;
+        IS_TAKEN.store(true, SeqCst);
+        // Both buffers are blank afterwards, like the screen.
+        self.screen.swap_buffers();
+        (self.input, self.title) = (Some(EventStream::new()), String::new());
+        send(format!("{ENTER}{MOUSE_ON}"))
+    }
+
+    /// Lets `other` have the terminal.
+    pub async fn lend<T>(&mut self, other: impl Future<Output = T>) -> io::Result<T> {
+        self.input = None;
+        give_back();
+        let result = other.await;
+        self.retake().map(|()| result)
+    }
+
+    pub async fn suspend(&mut self) -> io::Result<()> {
+        let stop = async { rustix::process::kill_current_process_group(rustix::process::Signal::TSTP) };
+        Ok(self.lend(stop).await??)
+    }
+
+    pub fn draw(&mut self, draw: impl FnOnce(&mut Frame<'_>)) -> io::Result<()> {
+        self.pending.write_all(b"\x1b[?2026h")?;
+        self.screen.draw(|frame| {
+            draw(frame);
+            if !self.colours {
+                frame.buffer_mut().content.iter_mut().for_each(|cell| (cell.fg, cell.bg) = Default::default());
+            }
+        })?;
+        self.pending.write_all(b"\x1b[?2026l")?;
+        send(self.pending.0.take())
+    }
+
+    /// The next key, paste or resize. A terminal that has gone is an error.
+    pub async fn input(&mut self) -> io::Result<Input> {
+        self.input
+            .get_or_insert_with(EventStream::new)
+            .next()
+            .await
+            .unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))
+    }
+
+    /// Input that has already arrived.
+    pub fn ready_input(&mut self) -> Option<Input> {
+        crossterm::event::poll(std::time::Duration::ZERO)
+            .ok()
+            .filter(|ready| *ready)
+            .and_then(|_| crossterm::event::read().ok())
+    }
+
+    /// It goes out with the next frame.
+    pub fn set_title(&mut self, title: String) -> io::Result<()> {
+        if title != self.title {
+            write!(self.pending, "\x1b]2;{}\x1b\\", inert(&title))?;
+            self.title = title;
+        }
+        Ok(())
+    }
+
+    pub fn capture_mouse(&mut self, on: bool) -> io::Result<()> {
+        send(if on { MOUSE_ON } else { MOUSE_OFF })
+    }
+
+    /// A desktop notification where the terminal is known to show one, and the bell elsewhere.
+    pub fn notify(&mut self, message: &str) -> io::Result<()> {
+        let is = |variable, names: &[&str]| std::env::var(variable).is_ok_and(|value| names.contains(&value.as_str()));
+        let shows_them =
+            is("TERM_PROGRAM", &["iTerm.app", "WezTerm", "ghostty"]) || is("TERM", &["xterm-kitty", "foot"]);
+        send(if shows_them { format!("\x1b]9;{}\x1b\\", inert(message)) } else { "\x07".into() })
+    }
+
+    pub fn copy(&mut self, text: &str) -> io::Result<()> {
+        crossterm::execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text::printable(text).as_bytes()))
+    }
+}
+
+fn inert(text: &str) -> String {
+    text::one_line(&text::printable(text))
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        give_back();
+    }
+}

@@ -1,0 +1,283 @@
+//! What keys, pastes and the mouse do to the dashboard's state.
+
+use std::time::{Duration, Instant};
+
+use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, MouseEventKind};
+
+use super::{
+    app::{App, Effect, RoundsView, View},
+    asking::Taken,
+    keys::{Action, is_ctrl, typed},
+    render,
+    transcript::{Toward, Transcript},
+};
+use crate::{
+    goal::{Goal, Phase, Terms},
+    protocol::{Command, Event, Status},
+};
+
+const WHEEL_LINES: usize = 3;
+const QUIT_WINDOW: Duration = Duration::from_secs(2);
+
+impl App {
+    pub fn handle(&mut self, input: &Input, now: Instant) {
+        match input {
+            Input::Key(key) if key.kind != KeyEventKind::Release => self.key(*key, now),
+            Input::Paste(text) => match &mut self.view {
+                View::Search { needle, .. } => {
+                    *needle += &crate::text::brief(text, 200);
+                    self.search(None);
+                }
+                _ => {
+                    self.asking.iter_mut().for_each(|asking| asking.disarm(now));
+                    self.input.paste(text);
+                    self.menu.items.clear();
+                }
+            },
+            Input::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => {
+                self.scroll(Toward::Older, Some(WHEEL_LINES))
+            }
+            Input::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => {
+                self.scroll(Toward::Newer, Some(WHEEL_LINES))
+            }
+            _ => {}
+        }
+    }
+
+    fn send(&mut self, command: Command) {
+        self.effects.push(Effect::Send(command));
+    }
+
+    fn key(&mut self, key: KeyEvent, now: Instant) {
+        if is_ctrl(key, 'c') {
+            return self.ctrl_c(now);
+        }
+        if is_ctrl(key, 'z') {
+            return self.effects.push(Effect::Suspend);
+        }
+        self.quits_until = None;
+        if let Some(asking) = &mut self.asking {
+            let id = asking.question.id;
+            match asking.key(key, &mut self.input, now) {
+                Taken::Answer(answer) => {
+                    self.apply(&Event::Answered { id }, now);
+                    return self.send(Command::Answer { id, answer });
+                }
+                Taken::Used => return,
+                Taken::Passed => {}
+            }
+        }
+        let taken = match self.view {
+            View::Main => self.menu.is_open() && self.asking.is_none() && self.menu_key(key),
+            View::Help { .. } | View::Search { .. } | View::Rounds(_) => self.view_key(key),
+        };
+        match self.keys.action(key) {
+            _ if taken => {}
+            Some(action) => self.act(action, now),
+            None if !matches!(self.view, View::Main) => {}
+            None if key.code == KeyCode::Enter && key.modifiers.is_empty() => self.submit(now),
+            None if is_ctrl(key, 'd') && self.input.is_empty() && !self.summary.is_busy() => {
+                self.effects.push(Effect::Quit)
+            }
+            None if key.code == KeyCode::End && self.input.is_empty() => self.transcript.follow(),
+            None => {
+                self.input.key(key);
+                self.menu.items.clear();
+                // A command called back from the history mustn't trap the arrows in a menu.
+                if !matches!(key.code, KeyCode::Up | KeyCode::Down) && self.menu.refresh(&self.input) {
+                    self.effects.push(Effect::ListFiles);
+                }
+            }
+        }
+    }
+
+    fn ctrl_c(&mut self, now: Instant) {
+        if !matches!(std::mem::take(&mut self.view), View::Main) {
+            return;
+        }
+        if !self.input.is_empty() {
+            self.input.take();
+            return self.menu.items.clear();
+        }
+        if self.quits_until.replace(now + QUIT_WINDOW).is_some_and(|until| now < until) {
+            return self.effects.push(Effect::Quit);
+        }
+        self.effects.push(Effect::Interrupt);
+        self.flash("Ctrl+C again quits", now);
+    }
+
+    fn menu_key(&mut self, key: KeyEvent) -> bool {
+        match key.code {
+            KeyCode::Up | KeyCode::Down => self.menu.step(key.code == KeyCode::Down),
+            KeyCode::Enter if self.menu.is_typed_out(&self.input) => return false,
+            KeyCode::Tab | KeyCode::Enter => self.menu.accept(&mut self.input),
+            KeyCode::Esc => self.menu.items.clear(),
+            _ => return false,
+        }
+        true
+    }
+
+    fn view_key(&mut self, key: KeyEvent) -> bool {
+        match (&mut self.view, key.code, typed(key)) {
+            (_, KeyCode::Esc, _) | (View::Help { .. } | View::Rounds(_), _, Some('q')) => self.view = View::Main,
+            (View::Search { .. }, KeyCode::Enter | KeyCode::Up, _) => self.search(Some(Toward::Older)),
+            (View::Search { .. }, KeyCode::Down, _) => self.search(Some(Toward::Newer)),
+            (View::Search { needle, .. }, code, letter) if letter.is_some() || code == KeyCode::Backspace => {
+                match letter {
+                    Some(letter) => needle.push(letter),
+                    None => drop(needle.pop()),
+                }
+                self.search(None);
+            }
+            (View::Help { .. }, KeyCode::Up, _) => self.scroll(Toward::Older, Some(1)),
+            (View::Help { .. }, KeyCode::Down, _) => self.scroll(Toward::Newer, Some(1)),
+            (View::Rounds(rounds), KeyCode::Up, _) | (View::Rounds(rounds), _, Some('k')) => {
+                let selected = rounds.selected.saturating_sub(1);
+                self.show_round(selected);
+            }
+            (View::Rounds(rounds), KeyCode::Down, _) | (View::Rounds(rounds), _, Some('j')) => {
+                let selected = rounds.selected + 1;
+                self.show_round(selected);
+            }
+            (View::Rounds(rounds), _, Some('r')) => {
+                let round = rounds.selected.checked_sub(1).and_then(|at| self.summary.progress.rounds.get(at));
+                let number = round.map_or(0, |round| round.number);
+                self.view = View::Main;
+                self.send(Command::Rewind(number));
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// With no direction, starts again from the end.
+    fn search(&mut self, toward: Option<Toward>) {
+        let View::Search { needle, missed } = &mut self.view else { return };
+        if toward.is_none() {
+            self.transcript.forget_search();
+        }
+        *missed = !needle.is_empty() && !self.transcript.find(needle, toward.unwrap_or(Toward::Older));
+    }
+
+    fn show_round(&mut self, selected: usize) {
+        let rounds = &self.summary.progress.rounds;
+        let selected = selected.min(rounds.len());
+        if matches!(&self.view, View::Rounds(shown) if shown.selected == selected) {
+            return;
+        }
+        let round = selected.checked_sub(1).and_then(|at| rounds.get(at));
+        let (detail, number) = (Transcript::of_round(round), round.map(|round| round.number));
+        self.view = View::Rounds(RoundsView { selected, detail });
+        self.send(Command::Diff(number));
+    }
+
+    /// Scrolls whatever is in front; by a page if no count is given.
+    fn scroll(&mut self, toward: Toward, lines: Option<usize>) {
+        let step = |at: &mut usize| {
+            *at =
+                if toward == Toward::Older { at.saturating_sub(lines.unwrap_or(10)) } else { *at + lines.unwrap_or(10) }
+        };
+        match (&mut self.asking, &mut self.view) {
+            (Some(asking), _) => step(&mut asking.scroll),
+            (_, View::Help { scroll }) => step(scroll),
+            (_, View::Rounds(rounds)) => rounds.detail.scroll(toward, lines.unwrap_or(rounds.detail.page())),
+            (_, View::Main | View::Search { .. }) => {
+                self.transcript.scroll(toward, lines.unwrap_or(self.transcript.page()))
+            }
+        }
+    }
+
+    fn act(&mut self, action: Action, now: Instant) {
+        match action {
+            Action::Pause if self.summary.is_busy() => self.send(Command::Pause),
+            Action::Pause | Action::Bottom => self.transcript.follow(),
+            Action::ClearGoal => self.clear_or_set_again(),
+            Action::Details => self.transcript.toggle_details(),
+            Action::Help | Action::Rounds | Action::Search if self.asking.is_some() => {
+                self.flash("Answer the question first", now)
+            }
+            Action::Help if matches!(self.view, View::Help { .. }) => self.view = View::Main,
+            Action::Help => self.view = View::Help { scroll: 0 },
+            Action::Rounds if matches!(self.view, View::Rounds(_)) => self.view = View::Main,
+            Action::Rounds if self.summary.goal.is_none() => self.flash("There are no rounds until a goal is set", now),
+            Action::Rounds => self.show_round(usize::MAX),
+            Action::Search if matches!(self.view, View::Search { .. }) => self.search(Some(Toward::Older)),
+            Action::Search => self.view = View::Search { needle: String::new(), missed: false },
+            Action::Editor => self.effects.push(Effect::Edit),
+            Action::Newline => self.input.paste("\n"),
+            Action::CopyReply => self.copy(self.transcript.last_reply(), "reply", now),
+            Action::CopyCode => self.copy(
+                self.transcript.last_reply().and_then(|reply| render::code_blocks(&reply).pop()),
+                "code block",
+                now,
+            ),
+            Action::Mouse => {
+                self.captures_mouse = !self.captures_mouse;
+                self.effects.push(Effect::CaptureMouse(self.captures_mouse));
+            }
+            Action::PageUp => self.scroll(Toward::Older, None),
+            Action::PageDown => self.scroll(Toward::Newer, None),
+            Action::Top => self.transcript.scroll_to_start(),
+        }
+    }
+
+    fn clear_or_set_again(&mut self) {
+        let cleared = self.summary.goal.as_ref().filter(|goal| goal.phase == Phase::Cleared || self.clearing);
+        let again = cleared.and_then(|goal| Goal::new(&goal.condition, goal.terms.clone()).ok());
+        self.clearing = again.is_none() && self.summary.active_goal().is_some();
+        self.transcript.follow();
+        self.send(again.map_or(Command::ClearGoal, Command::SetGoal));
+    }
+
+    fn copy(&mut self, source: Option<String>, what: &str, now: Instant) {
+        self.flash(
+            if source.is_some() { format!("Copied the last {what}") } else { format!("There is no {what} to copy") },
+            now,
+        );
+        self.effects.extend(source.map(Effect::Copy));
+    }
+
+    /// What Enter on an empty input would do.
+    pub(super) fn resumption(&self) -> Option<Command> {
+        let was_stopped = self
+            .summary
+            .outcome
+            .as_ref()
+            .is_some_and(|outcome| matches!(outcome.status, Status::Interrupted | Status::Error));
+        match self.summary.goal.as_ref().map(|goal| goal.phase) {
+            _ if self.summary.is_busy() || self.asking.is_some() => None,
+            Some(Phase::Paused) => Some(Command::Resume(Terms::default())),
+            Some(Phase::Cleared) => None,
+            _ => was_stopped.then(|| Command::Prompt("Go on.".into())),
+        }
+    }
+
+    fn submit(&mut self, now: Instant) {
+        let line = self.input.take();
+        (self.menu.items, self.menu.files) = (Vec::new(), None);
+        self.transcript.follow();
+        let (name, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+        match name {
+            "" => self.effects.extend(self.resumption().map(Effect::Send)),
+            "/help" => self.act(Action::Help, now),
+            "/rounds" => self.act(Action::Rounds, now),
+            "/copy" => self.act(if rest.trim() == "code" { Action::CopyCode } else { Action::CopyReply }, now),
+            "/export" => self.effects.push(Effect::Export(rest.trim().to_owned())),
+            "/resume" if self.summary.is_busy() => self.flash("Pause the work first", now),
+            "/resume" => self.effects.push(Effect::PickSession),
+            _ => match Command::parse(&line) {
+                Ok(Command::Quit) => self.effects.push(Effect::Quit),
+                Ok(command) => {
+                    if let (Command::Prompt(text), true) = (&command, self.summary.is_busy()) {
+                        self.queued.push(text.clone());
+                    }
+                    self.send(command);
+                }
+                Err(why) => {
+                    self.transcript.notice(&why);
+                    self.input.set(&line);
+                }
+            },
+        }
+    }
+}

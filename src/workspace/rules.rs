@@ -1,0 +1,58 @@
+//! The ignore rules as they stood at round 0, so that a later `.gitignore` hides nothing.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+
+use crate::text;
+
+#[derive(Default)]
+pub struct IgnoreRules {
+    /// The rules' text, by folder.
+    pub sources: BTreeMap<String, String>,
+    matchers: HashMap<PathBuf, Gitignore>,
+}
+
+impl IgnoreRules {
+    pub fn from_sources(root: &Path, sources: BTreeMap<String, String>) -> Self {
+        let mut rules = Self::default();
+        sources.into_iter().for_each(|(folder, text)| rules.add(&root.join(folder), root, text));
+        rules
+    }
+
+    /// Takes in the rules that apply to `root` from outside it.
+    pub fn learn_outer(&mut self, root: &Path) {
+        let Some(top) = root.ancestors().position(|folder| folder.join(".git").exists()) else { return };
+        root.ancestors().take(top + 1).skip(1).for_each(|folder| self.learn(folder, root));
+    }
+
+    /// Takes in one folder's rules. Later lines win, so the weakest source goes first.
+    pub fn learn(&mut self, folder: &Path, root: &Path) {
+        let global = folder.join(".git").exists().then(gitconfig_excludes_path).flatten();
+        let files = global.into_iter().chain([folder.join(".git/info/exclude"), folder.join(".gitignore")]);
+        let texts: Vec<_> = files.filter_map(|file| text::read_optional(&file).ok().flatten()).collect();
+        if !texts.is_empty() {
+            self.add(folder, root, texts.join("\n"));
+        }
+    }
+
+    fn add(&mut self, folder: &Path, root: &Path, text: String) {
+        let mut builder = GitignoreBuilder::new(folder);
+        // Git passes over a line that it can't read, and so do we.
+        text.lines().for_each(|line| drop(builder.add_line(None, line)));
+        self.matchers.insert(folder.to_owned(), builder.build().unwrap_or_else(|_| Gitignore::empty()));
+        self.sources.insert(folder.strip_prefix(root).unwrap_or(folder).to_string_lossy().into_owned(), text);
+    }
+
+    /// The nearest folder with an opinion decides.
+    pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
+        let matchers = path.ancestors().skip(1).filter_map(|folder| self.matchers.get(folder));
+        matchers
+            .map(|rules| rules.matched(path, is_folder))
+            .find(|found| !found.is_none())
+            .is_some_and(|found| found.is_ignore())
+    }
+}

@@ -1,0 +1,93 @@
+//! What a walk of the workspace learns about each file without reading it.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{self, DirEntry, Metadata},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+const CACHES: [&str; 20] = [
+    "__pycache__",
+    "node_modules",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".tox",
+    ".nox",
+    ".venv",
+    ".gradle",
+    ".next",
+    ".nuxt",
+    ".turbo",
+    ".parcel-cache",
+    ".nyc_output",
+    ".eslintcache",
+    ".coverage",
+    ".terraform",
+    ".ipynb_checkpoints",
+    ".DS_Store",
+];
+
+/// Whether an entry is a cache that tools rebuild. The name comes first, so that a marker alone hides nothing.
+pub fn is_cache(entry: &DirEntry, name: &OsStr) -> bool {
+    match name.to_str() {
+        Some("target") => {
+            entry.path().with_file_name("Cargo.toml").exists() || entry.path().with_file_name("pom.xml").exists()
+        }
+        Some("venv" | "env") => entry.path().join("pyvenv.cfg").exists(),
+        name => name.is_some_and(|name| CACHES.contains(&name)),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Executable,
+    Link,
+}
+
+/// Enough to tell that a file is untouched: unlike its other times, a program can't set the change time back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub kind: Kind,
+    pub size: u64,
+    pub changed: SystemTime,
+    inode: u64,
+}
+
+impl Stamp {
+    /// `None` for a folder, device, socket or pipe.
+    pub fn of(metadata: &Metadata) -> Option<Self> {
+        let kind = match metadata.file_type() {
+            kind if kind.is_symlink() => Kind::Link,
+            kind if !kind.is_file() => return None,
+            _ if metadata.mode() & 0o100 != 0 => Kind::Executable,
+            _ => Kind::File,
+        };
+        let since_epoch = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
+        Some(Self { kind, size: metadata.len(), changed: SystemTime::UNIX_EPOCH + since_epoch, inode: metadata.ino() })
+    }
+
+    /// Whether another write after `now` must get another stamp. File clocks tick coarsely.
+    pub fn is_settled(&self, now: SystemTime) -> bool {
+        let whole_seconds =
+            self.changed.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
+        self.changed + Duration::from_millis(if whole_seconds { 2000 } else { 20 }) < now
+    }
+}
+
+/// The entries of a folder with their names; none if it can't be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = (OsString, DirEntry)> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| (entry.file_name(), entry))
+}
+
+pub fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| kind.is_dir())
+}
+
+pub fn path_from(bytes: &[u8]) -> PathBuf {
+    <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
+}
