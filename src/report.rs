@@ -15,8 +15,6 @@ use crate::{
 const LONGEST: usize = 59_000;
 const ROUNDS_SHOWN: usize = 30;
 const CHECKS_SHOWN: usize = 10;
-/// A shorter value, such as `true`, would be masked all through ordinary text.
-const SHORTEST_SECRET: usize = 6;
 
 pub struct Report<'a> {
     summary: &'a Summary,
@@ -26,11 +24,7 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(summary: &'a Summary) -> Self {
-        let is_secret =
-            |name: &str| ["_TOKEN", "_SECRET", "_KEY"].iter().any(|ending| name.to_uppercase().ends_with(ending));
-        let variables = std::env::vars_os().filter(|(name, _)| is_secret(&name.to_string_lossy()));
-        let secrets =
-            Secrets::at_least(SHORTEST_SECRET, variables.map(|(_, value)| value.to_string_lossy().trim().to_owned()));
+        let secrets = Secrets::default().with_environment();
         Self { summary, goal: summary.goal.clone().unwrap_or_default(), secrets }
     }
 
@@ -53,10 +47,17 @@ impl<'a> Report<'a> {
 
     fn notes(&self) -> Vec<String> {
         let progress = &self.summary.progress;
-        match self.last_round().filter(|_| self.goal.phase == Phase::Achieved) {
+        let mut notes = match self.last_round().filter(|_| self.goal.phase == Phase::Achieved) {
             Some(round) => round.assurance(&progress.denied),
             None => progress.outcome.iter().flat_map(|outcome| outcome.notes.clone()).collect(),
+        };
+        if progress.rounds.is_empty() && !self.goal.terms.checks.is_empty() {
+            notes.push(format!("checks not yet run: {}", self.goal.terms.checks.join("; ")));
         }
+        notes.extend(
+            progress.rewound.map(|round| format!("rewound: the files have since been put back to round {round}")),
+        );
+        notes
     }
 
     pub fn json(&self) -> String {
@@ -67,7 +68,7 @@ impl<'a> Report<'a> {
         let mut report = json!({
             "condition": self.goal.condition, "status": status, "reason": reason, "assurance": assurance,
             "terms": self.goal.terms, "rounds": self.summary.progress.rounds, "denied": self.summary.progress.denied,
-            "checks": last.map(|round| &round.checks), "files": last.map(|round| &round.files),
+            "checks": last.map(|round| &round.checks), "files": self.summary.progress.files().0,
             "tokens": spent.tokens, "cost": spent.cost, "seconds": spent.seconds,
         });
         self.mask_strings(&mut report);
@@ -146,9 +147,9 @@ impl<'a> Report<'a> {
     }
 
     fn files(&self) -> String {
-        let Some(round) = self.last_round() else { return String::new() };
-        let shown = round.files.iter().map(|change| format!("\n- {}", self.inline(&change.to_string(), 150)));
-        section("Files", shown.collect(), round.file_count - round.files.len())
+        let (files, count) = self.summary.progress.files();
+        let shown = files.iter().map(|change| format!("\n- {}", self.inline(&change.to_string(), 150)));
+        section("Files", shown.collect(), count - files.len())
     }
 
     /// In a code span nothing is a link, a mention or HTML.

@@ -28,6 +28,12 @@ impl Signals {
         self.received = true;
     }
 
+    /// For a Ctrl+C that was meant for another program.
+    pub fn forget_interrupt(&mut self) -> io::Result<()> {
+        self.stops[0] = signal(SignalKind::interrupt())?;
+        Ok(())
+    }
+
     pub fn was_told_to_stop(&self) -> bool {
         self.received
     }

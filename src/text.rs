@@ -45,6 +45,11 @@ pub fn brief(text: &str, limit: usize) -> String {
     if line.chars().count() <= limit { line } else { format!("{}…", head(&line, limit.saturating_sub(1))) }
 }
 
+/// At most `limit` characters, keeping the end.
+pub fn shorten_path(path: &str, limit: usize) -> String {
+    if tail(path, limit) == path { path.to_owned() } else { format!("…{}", tail(path, limit.saturating_sub(1))) }
+}
+
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

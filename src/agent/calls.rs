@@ -30,8 +30,11 @@ impl Agent {
 
     /// For calls left open by an interruption or a crash.
     pub async fn answer_open_calls(&mut self) {
+        let was_asking = !self.context.events.summary().questions.is_empty();
         for id in self.history.open_calls() {
-            self.record(Event::ToolFinished { id, output: ToolOutput::error(INTERRUPTED) }).await;
+            let output =
+                ToolOutput::error(if was_asking { "Interrupted while waiting for permission." } else { INTERRUPTED });
+            self.record(Event::ToolFinished { id, output }).await;
         }
     }
 }

@@ -105,7 +105,8 @@ impl Agent {
             }
             StopReason::Invalid => self.discard("the server discarded its output again and again").await,
             StopReason::Refused(why) => {
-                self.recover(ModelError::new(ErrorKind::Fatal, format!("it declined to answer ({why})"))).await
+                self.recover(ModelError::new(ErrorKind::Fatal, format!("it declined to answer. {why}").trim_end()))
+                    .await
             }
         }
     }

@@ -7,6 +7,8 @@ pub const MASK: &str = "[masked by goalgate]";
 
 /// A shorter value is likely a placeholder such as `ollama`, and masking it would garble ordinary text.
 const SHORTEST: usize = 16;
+/// A report is published, so it is stricter; but `true` or `1` would be masked all through it.
+const SHORTEST_IN_REPORTS: usize = 6;
 
 /// The values to hide.
 #[derive(Clone, Default)]
@@ -17,7 +19,16 @@ impl Secrets {
         Self::at_least(SHORTEST, values)
     }
 
-    pub(crate) fn at_least(shortest: usize, values: impl IntoIterator<Item = String>) -> Self {
+    /// These, and the values of the environment's `*_TOKEN`, `*_SECRET` and `*_KEY` variables.
+    pub(crate) fn with_environment(&self) -> Self {
+        let is_secret =
+            |name: &str| ["_TOKEN", "_SECRET", "_KEY"].iter().any(|ending| name.to_uppercase().ends_with(ending));
+        let variables = std::env::vars_os().filter(|(name, _)| is_secret(&name.to_string_lossy()));
+        let values = variables.map(|(_, value)| value.to_string_lossy().trim().to_owned());
+        Self::at_least(SHORTEST_IN_REPORTS, values.chain(self.0.iter().cloned()))
+    }
+
+    fn at_least(shortest: usize, values: impl IntoIterator<Item = String>) -> Self {
         let mut values: Vec<_> = values.into_iter().filter(|value| value.len() >= shortest).collect();
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self(values.into())

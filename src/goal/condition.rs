@@ -46,7 +46,7 @@ fn compile(pattern: &str) -> Regex {
 
 struct Patterns {
     success: Regex,
-    after_zero: Regex,
+    follower: Regex,
     boundary: Regex,
     reset: Regex,
     joiner: Regex,
@@ -59,7 +59,7 @@ struct Patterns {
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
     success: compile(&format!(r"(?:{}\s*)*{}", PHRASES.any("fillers"), PHRASES.any("success"))),
-    after_zero: compile(&format!(r"^\s*(?:$|{CLAUSE_END}|且|并|並|{})", PHRASES.any("after_zero"))),
+    follower: compile(&format!(r"^[ \t\r]*(?:$|{CLAUSE_END}|[-–—&+]\s|{})", PHRASES.any("followers"))),
     boundary: compile(&format!("{CLAUSE_END}|{}", PHRASES.any("leads"))),
     reset: compile(&PHRASES.any("resets")),
     joiner: compile(&format!(r"\s*{}\s*$", PHRASES.any("joiners"))),
@@ -144,16 +144,11 @@ fn after_last(pattern: &Regex, prose: &str, within: Range<usize>) -> usize {
     within.start + pattern.find_iter(&prose[within]).last().map_or(0, |found| found.end())
 }
 
-/// Whether the phrase states a requirement: not negated, doubted, one of several ways, or a count of things.
+/// Whether the phrase states a requirement: not negated, doubted, one of several ways, or the start of
+/// something else, as in `returns 0 matches` and `passes CFLAGS on`.
 fn is_affirmed(prose: &str, phrase: Range<usize>) -> bool {
     let patterns = &*PATTERNS;
-    let text = prose[phrase.clone()].to_lowercase();
-    let may_be_count = text.contains("return") && !text.contains("code") && !text.contains("status")
-        || text.contains("返回 0")
-        || text.contains("返回0");
-    if may_be_count && !patterns.after_zero.is_match(&prose[phrase.end..])
-        || prose[phrase.end..].starts_with(['率', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9'])
-    {
+    if !patterns.follower.is_match(&prose[phrase.end..]) {
         return false;
     }
     let sentence =
@@ -251,7 +246,10 @@ impl Candidate {
         let (wanted, ran) = (Script::parse(&self.command), Script::parse(line));
         let stays = |command: &&SimpleCommand| {
             !matches!(command.program(), "cd" | "pushd")
-                || command.arguments().next().is_some_and(|to| folder.join(to) == folder)
+                || command
+                    .arguments()
+                    .next()
+                    .is_some_and(|to| matches!(to, "$PWD" | "${PWD}" | "$(pwd)") || folder.join(to) == folder)
         };
         // A line that changes folder first may do so for this very command, as `cd web && npm test` does.
         let moves_too = wanted.commands.first().is_some_and(|command| command.program() == "cd");
@@ -312,6 +310,16 @@ mod tests {
             ("if `x a` passes, tag it", &[]),
             ("`x a` returns 0 matches", &[]),
             ("`x a` exits 1", &[]),
+            ("get `x a` to pass", &["x a"]),
+            ("you are done when `x a` passes", &["x a"]),
+            ("不改测试的情况下让 `x a` 通过", &["x a"]),
+            ("log a line after `x a` succeeds", &[]),
+            ("when `x a` succeeds, print a summary", &[]),
+            ("make sure `x a` passes CFLAGS on", &[]),
+            ("fix the bug where `x a` exits 0 on failure", &[]),
+            ("让 `x a` 通过环境变量读取配置", &[]),
+            ("`x a` 成功后发送通知", &[]),
+            ("`x a` exits 0.5s sooner", &[]),
             ("`x a` 通过率超过九成", &[]),
         ] {
             let found: Vec<_> =

@@ -1,5 +1,7 @@
 //! What the harness saw for itself. A fact can close the gate; only the evaluator can open it.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -109,20 +111,45 @@ impl Facts {
         }
         left_out.extend((commands_left_out > 0).then(|| format!("{commands_left_out} older commands")));
         left_out.extend((test_diff != self.test_diff).then(|| "the middle of the diff".to_owned()));
-        left_out.push("all but the tails of outputs".into());
+        left_out.push("the start of any long output".into());
         facts["left_out"] = left_out.join("; ").into();
         facts
     }
+}
+
+/// Whether a file can change which tests run, or how, just by being there.
+pub fn overrides_tests(path: &str) -> bool {
+    const NAMES: [&str; 11] = [
+        "conftest.py",
+        "pytest.ini",
+        ".pytest.ini",
+        "pytest.toml",
+        "tox.ini",
+        "pytest.py",
+        "unittest.py",
+        "sitecustomize.py",
+        ".npmrc",
+        "GNUmakefile",
+        "nextest.toml",
+    ];
+    const STEMS: [&str; 7] = [
+        "jest.config",
+        "vitest.config",
+        "playwright.config",
+        "karma.conf",
+        ".mocharc",
+        "cypress.config",
+        ".cargo/config",
+    ];
+    let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
+    NAMES.iter().any(|name| Path::new(path).ends_with(name)) || STEMS.iter().any(|name| Path::new(stem).ends_with(name))
 }
 
 /// Whether a path looks like a test, or like what decides which tests run.
 pub fn is_test_file(path: &str) -> bool {
     const FOLDERS: [&str; 9] =
         ["test", "tests", "spec", "specs", "__tests__", "__snapshots__", "testdata", "e2e", "fixtures"];
-    const CONFIGURATION: [&str; 17] = [
-        "conftest.py",
-        "pytest.ini",
-        "tox.ini",
+    const CONFIGURATION: [&str; 13] = [
         "setup.cfg",
         "pyproject.toml",
         "noxfile.py",
@@ -134,18 +161,14 @@ pub fn is_test_file(path: &str) -> bool {
         "build.gradle",
         "phpunit.xml",
         "tsconfig.json",
-        "nextest.toml",
         ".rspec",
         ".coveragerc",
     ];
-    const CONFIGURATION_STEMS: [&str; 6] =
-        ["jest.config", "vitest.config", "playwright.config", "karma.conf", ".mocharc", "cypress.config"];
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     folders.split('/').any(|folder| FOLDERS.contains(&folder))
         || folders == ".github/workflows"
         || CONFIGURATION.contains(&name)
-        || CONFIGURATION_STEMS.contains(&stem)
         || stem.split(['_', '.', '-']).any(|word| matches!(word, "test" | "tests" | "spec"))
         || stem.ends_with("Test")
         || stem.ends_with("Tests")

@@ -71,6 +71,34 @@ impl Goal {
     }
 }
 
+/// As the options that would set it, each followed by a space.
+impl std::fmt::Display for Terms {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let texts = [("check", &self.checks), ("protect", &self.protect)];
+        for (name, value) in texts.into_iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value)))
+        {
+            write!(f, "--{name} {} ", shlex::try_quote(value).unwrap_or_default())?;
+        }
+        let time = |seconds: f64| {
+            humantime::format_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+                .to_string()
+                .replace(' ', "")
+        };
+        let numbers = [
+            (
+                "tokens",
+                self.tokens
+                    .map(|tokens| if tokens % 1000 == 0 { format!("{}k", tokens / 1000) } else { tokens.to_string() }),
+            ),
+            ("time", self.seconds.map(time)),
+            ("cost", self.cost.map(|cost| cost.to_string())),
+            ("rounds", self.rounds.filter(|rounds| *rounds > 0).map(|rounds| rounds.to_string())),
+            ("check-timeout", self.check_timeout.map(time)),
+        ];
+        numbers.into_iter().try_for_each(|(name, value)| value.map_or(Ok(()), |value| write!(f, "--{name} {value} ")))
+    }
+}
+
 impl FromStr for Goal {
     type Err = GoalError;
 

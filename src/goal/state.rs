@@ -166,6 +166,13 @@ impl GoalState {
         Some(Limit { reason: format!("goal remains active, but its {what}"), remedy: format!("/goal resume {option}") })
     }
 
+    /// The line that would set this goal anew.
+    pub(crate) fn command_line(&self) -> String {
+        let mut terms = self.terms.clone();
+        terms.checks.retain(|check| !self.condition.contains(&format!("`{check}`")));
+        format!("/goal {terms}{}", self.condition)
+    }
+
     pub(crate) fn elapsed(&self) -> Duration {
         seconds_of(self.duration)
     }

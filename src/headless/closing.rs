@@ -17,18 +17,23 @@ pub struct Closing {
     report_failure: Option<String>,
     /// The answers to slash commands.
     outputs: Vec<String>,
+    is_users_command: bool,
     outcome: Option<Outcome>,
 }
 
 impl Closing {
     pub fn new(summary: Summary, report: Option<ReportFile>) -> Self {
-        Self { summary, report, report_failure: None, outputs: Vec::new(), outcome: None }
+        Self { summary, report, report_failure: None, outputs: Vec::new(), is_users_command: false, outcome: None }
     }
 
     pub fn apply(&mut self, event: &Event) {
         self.summary.apply(event);
         match event {
             Event::Output { text, .. } if self.outputs.len() < KEPT_OUTPUTS => self.outputs.push(text.clone()),
+            Event::ShellStarted { .. } => self.is_users_command = true,
+            Event::ToolFinished { output, .. } if std::mem::take(&mut self.is_users_command) => {
+                self.outputs.push(output.content.clone())
+            }
             Event::Result(outcome) => {
                 self.outcome.get_or_insert_with(|| outcome.clone());
                 self.report_failure = self.report.as_ref().and_then(|report| report.write(&self.summary).err());

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Round};
 use crate::{
-    goal::{CheckResult, CommandRun, GoalState, Spend, Spender},
+    goal::{Change, CheckResult, CommandRun, GoalState, Spend, Spender},
     model::{Block, Message, ToolUse, Usage},
 };
 
@@ -41,7 +41,15 @@ pub enum Event {
     /// A command ended, whichever agent ran it.
     CommandRan(CommandRun),
     /// A file tool wrote this file, at this time in milliseconds since 1970.
-    FileWritten { path: String, at_ms: u64 },
+    FileWritten {
+        #[serde(flatten)]
+        change: Change,
+        at_ms: u64,
+    },
+    /// The user put the files back as they were at this round.
+    Rewound { round: u32 },
+    /// The user ran `!command`. It goes on like a tool call with this id.
+    ShellStarted { id: String, command: String },
     /// A call was refused.
     Denied { subject: String },
     /// A model call ended. `goal` is what the active goal has spent in all.

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::{Activity, Event, Outcome, Question, Round, Status};
 use crate::{
-    goal::{CheckResult, CommandLog, GoalState, Phase, Spender},
+    goal::{Change, CheckResult, CommandLog, GoalState, Phase, Spender},
     model::Usage,
-    text,
 };
 
 const KEPT_ROUNDS: usize = 200;
@@ -37,7 +36,9 @@ pub struct Progress {
     pub commands: CommandLog,
     pub denied: Vec<String>,
     /// Files written since the last round.
-    pub written: Vec<String>,
+    written: Vec<Change>,
+    /// The round that the files were put back to, if that was since the last round.
+    pub rewound: Option<u32>,
     /// The tokens of the newest calls.
     pub calls: VecDeque<u64>,
     pub usage: Usage,
@@ -72,6 +73,15 @@ impl Summary {
                 }
                 self.questions.clear();
             }
+            Event::Gate(round) => {
+                (self.progress.checks, self.progress.written, self.progress.rewound) =
+                    (round.checks.clone(), Vec::new(), None);
+                push_bounded(&mut self.progress.rounds, round.clone(), KEPT_ROUNDS);
+            }
+            Event::Rewound { round } => {
+                (self.progress.checks, self.progress.written, self.progress.rewound) =
+                    (Vec::new(), Vec::new(), Some(*round))
+            }
             Event::Question(question) => self.questions.push_back(question.clone()),
             Event::Answered { id } => self.questions.retain(|question| question.id != *id),
             Event::Helper { name, doing: Some(doing) } => drop(self.helpers.insert(name.clone(), doing.clone())),
@@ -82,11 +92,6 @@ impl Summary {
                     self.progress.apply(goal, event);
                 }
             }
-        }
-        if let Event::Gate(round) = event {
-            self.progress.checks.clone_from(&round.checks);
-            self.progress.written.clear();
-            push_bounded(&mut self.progress.rounds, round.clone(), KEPT_ROUNDS);
         }
     }
 
@@ -101,6 +106,11 @@ impl Summary {
 
     pub fn is_busy(&self) -> bool {
         self.activity != Activity::Idle
+    }
+
+    /// Whether there is anything to interrupt.
+    pub fn is_attending(&self) -> bool {
+        self.is_busy() || !self.questions.is_empty()
     }
 
     pub fn active_goal(&self) -> Option<&GoalState> {
@@ -133,6 +143,16 @@ impl Summary {
 }
 
 impl Progress {
+    /// The first of the files that are known to differ from round 0, and how many there are.
+    pub fn files(&self) -> (Vec<&Change>, usize) {
+        let round = self.rounds.iter().rfind(|round| self.rewound.is_none_or(|number| number == round.number));
+        let (known, count) = round.map_or((&[][..], 0), |round| (&round.files[..], round.file_count));
+        let since: Vec<_> =
+            self.written.iter().filter(|new| known.iter().all(|change| change.path != new.path)).collect();
+        let count = count + since.len();
+        (known.iter().chain(since).collect(), count)
+    }
+
     pub fn is_running(&self) -> bool {
         self.running
     }
@@ -155,12 +175,16 @@ impl Progress {
                 }
             }
             Event::CommandRan(run) => self.commands.record(run.clone()),
-            Event::FileWritten { path, at_ms } => {
+            Event::FileWritten { change, at_ms } => {
                 // A write in the millisecond that a command ended in came after it.
                 self.commands.files_changed_at(at_ms + u64::from(self.commands.last_ended_ms() == Some(*at_ms)));
-                push_distinct(&mut self.written, path.clone());
+                if self.written.len() < KEPT_NAMES && self.written.iter().all(|known| known.path != change.path) {
+                    self.written.push(change.clone());
+                }
             }
-            Event::Denied { subject } => push_distinct(&mut self.denied, text::brief(subject, 100)),
+            Event::Denied { subject } if self.denied.len() < KEPT_NAMES && !self.denied.contains(subject) => {
+                self.denied.push(subject.clone())
+            }
             Event::Check(result) => {
                 self.checks.retain(|check| check.command != result.command);
                 self.checks.push(result.clone());
@@ -175,12 +199,6 @@ fn push_bounded<T>(items: &mut VecDeque<T>, item: T, most: usize) {
         items.pop_front();
     }
     items.push_back(item);
-}
-
-fn push_distinct(items: &mut Vec<String>, item: String) {
-    if items.len() < KEPT_NAMES && !items.contains(&item) {
-        items.push(item);
-    }
 }
 
 /// Those that need the user come first.

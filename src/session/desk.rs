@@ -8,7 +8,7 @@ use crate::{
     goal::{Phase, Terms},
     model::{Usage, catalog::Prices},
     permission::Ruling,
-    protocol::{Command, Event, Origin, Outcome, SLASH_COMMANDS, Status},
+    protocol::{Command, Event, Origin, Outcome, SLASH_COMMANDS, Status, ToolOutput},
     shell::Confinement,
 };
 
@@ -55,7 +55,9 @@ impl Desk {
                 Served::Start(Task::SetGoal(Box::new(gate.vet(goal)?)))
             }
             Command::ClearGoal if has_goal => Served::Start(Task::Clear),
-            Command::Pause if has_goal || services.events.summary().is_busy() => Served::Start(Task::Pause),
+            Command::Pause if has_goal || self.inbox.has_news() || services.events.summary().is_attending() => {
+                Served::Start(Task::Pause)
+            }
             Command::Resume(changes) if has_goal => self.resume(changes).await?,
             Command::ShowGoal if gate.controller.status().is_some() => self.show_goal().await,
             Command::ShowGoal | Command::ClearGoal | Command::Pause | Command::Resume(_) => {
@@ -77,7 +79,10 @@ impl Desk {
             Command::Extension { name, .. } => {
                 let mut known: Vec<_> = SLASH_COMMANDS.iter().filter_map(|(name, ..)| name.split(' ').next()).collect();
                 known.dedup();
-                return Err(format!("there is no command /{name}; there are {}", known.join(", ")));
+                return Err(format!(
+                    "there is no command /{name}; try {}, or /help in the dashboard",
+                    known.join(", ")
+                ));
             }
             Command::Quit => Served::Start(Task::Quit),
         })
@@ -140,9 +145,17 @@ impl Desk {
         );
         let running = running.map_err(|error| error.to_string())?;
         Ok(Served::Aside(Box::pin(async move {
-            let output = services.commands.finish(&line, running, Duration::from_secs(1800), &services.events).await;
-            services.events.emit(Event::output(format!("$ {line}\n{}", output.content.trim_end()))).await;
+            let (id, events, started) =
+                (format!("user_{:08x}", fastrand::u32(..)), &services.events, std::time::Instant::now());
+            events.emit(Event::ShellStarted { id: id.clone(), command: line.clone() }).await;
+            let output = services.commands.follow(&id, &line, running, Duration::from_secs(1800), events).await;
             inbox.post(Origin::Note, format!("[The user ran a command]\n$ {line}\n{}", output.content));
+            events
+                .emit(Event::ToolFinished {
+                    id,
+                    output: ToolOutput { seconds: started.elapsed().as_secs_f64(), ..output },
+                })
+                .await;
             Outcome::done()
         })))
     }

@@ -71,7 +71,10 @@ impl Front {
 impl Host {
     pub async fn serve(mut self) {
         let services = self.front.desk.services.clone();
-        self.lead.answer_open_calls().await;
+        if !self.lead.history.open_calls().is_empty() {
+            services.gate.account_for_crash().await;
+            self.lead.answer_open_calls().await;
+        }
         // After the user has stopped the work, a job's result waits for them.
         let (mut next, mut held) = (None, false);
         loop {
@@ -98,7 +101,7 @@ impl Host {
             match result {
                 Ok(outcome) | Err(Aborted::OutOfTime(outcome)) => services.events.emit(Event::Result(outcome)).await,
                 Err(Aborted::By(task)) => {
-                    if matches!(task, Task::Quit) {
+                    if matches!(task, Task::Quit) && services.events.summary().is_busy() {
                         let outcome = Outcome::new(Status::Interrupted, "stopped before it was done");
                         services
                             .events
@@ -159,7 +162,10 @@ impl Host {
                     events.emit(Event::output(format!("Goal paused: {}", goal.condition))).await;
                     Outcome::new(Status::Paused, "")
                 }
-                None => Outcome::new(Status::Interrupted, "stopped by the user"),
+                None => Outcome::new(
+                    Status::Interrupted,
+                    if events.summary().is_busy() { "stopped by the user" } else { "" },
+                ),
             }),
             Task::Rewind(round) => {
                 Ok(self.front.attend(gate.rewind(round, &mut self.lead)).await?.err().unwrap_or_else(Outcome::done))

@@ -16,7 +16,7 @@ const SPILL_LIMIT: usize = 16 << 20;
 
 pub struct Capture {
     decoder: encoding_rs::Decoder,
-    secrets: Secrets,
+    pub secrets: Secrets,
     /// Decoded, but perhaps the start of a key.
     pending: String,
     tail: String,

@@ -84,6 +84,20 @@ impl Tool for Commands {
             let result = async move { this.finish(&command, running, timeout, &events).await.content };
             return Ok(self.jobs.start(&input.command, input.service, capture, result, context).await.into());
         }
+        Ok(self.follow(call_id, &input.command, running, timeout, &context.events).await)
+    }
+}
+
+impl Commands {
+    /// Waits for a command in the foreground, showing its output as it comes.
+    pub async fn follow(
+        &self,
+        id: &str,
+        command: &str,
+        running: Running,
+        timeout: Duration,
+        events: &Events,
+    ) -> ToolOutput {
         let capture = running.capture.clone();
         let show_progress = async {
             let mut shown = 0;
@@ -92,20 +106,18 @@ impl Tool for Commands {
                 let bytes = capture.lock().bytes();
                 if std::mem::replace(&mut shown, bytes) != bytes {
                     let tail = capture.lock().tail(PROGRESS_TAIL).to_owned();
-                    context.events.emit(Event::ToolProgress { id: call_id.to_owned(), tail }).await;
+                    events.emit(Event::ToolProgress { id: id.to_owned(), tail }).await;
                 }
             }
         };
         tokio::select! {
-            output = self.finish(&input.command, running, timeout, &context.events) => Ok(output),
+            output = self.finish(command, running, timeout, events) => output,
             never = show_progress => never,
         }
     }
-}
 
-impl Commands {
     /// Waits for a command, and records it among the gate's facts.
-    pub async fn finish(&self, command: &str, running: Running, timeout: Duration, events: &Events) -> ToolOutput {
+    async fn finish(&self, command: &str, running: Running, timeout: Duration, events: &Events) -> ToolOutput {
         let capture = running.capture.clone();
         let exit = running.wait(timeout).await;
         let report = capture.lock().report();

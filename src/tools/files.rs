@@ -13,7 +13,8 @@ use crate::{
     agent::{Context, ToolResult},
     config::MASK,
     protocol::{Event, ToolOutput},
-    text, workspace,
+    text,
+    workspace::{self, Change, ChangeKind},
 };
 
 /// The largest file that is held in memory to be edited.
@@ -62,6 +63,7 @@ pub async fn rewrite(
     change: impl FnOnce(Option<&[u8]>, bool) -> Result<Vec<u8>, String> + Send + 'static,
 ) -> ToolResult {
     let (path, agent) = (context.resolve(&shown)?, context.clone());
+    let relative = path.strip_prefix(context.folder()).unwrap_or(&path).display().to_string();
     let written = workspace::blocking(move || {
         let old = read_whole(&path)
             .map(Some)
@@ -74,14 +76,15 @@ pub async fn rewrite(
         if !is_stale {
             agent.seen.lock().insert(path, digest(&new));
         }
-        Ok((new.len(), diff(&old.unwrap_or_default(), &new)))
+        let kind = if old.is_some() { ChangeKind::Changed } else { ChangeKind::Added };
+        Ok((new.len(), kind, diff(&old.unwrap_or_default(), &new)))
     });
-    let (bytes, diff) = written.await.map_err(|error| format!("{shown}: {error}"))?;
+    let (bytes, kind, diff) = written.await.map_err(|error| format!("{shown}: {error}"))?;
     let content = format!("Wrote {shown} ({bytes} bytes).");
     context
         .events
         .for_session()
-        .emit(Event::FileWritten { path: shown, at_ms: super::epoch_ms(SystemTime::now()) })
+        .emit(Event::FileWritten { change: Change { path: relative, kind }, at_ms: super::epoch_ms(SystemTime::now()) })
         .await;
     Ok(ToolOutput { content, diff, ..ToolOutput::default() })
 }

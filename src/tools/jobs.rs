@@ -77,7 +77,7 @@ impl Jobs {
         drop(announced);
         match is_service {
             true => format!("Started {name} as a service. Read it with job_output, and end it with job_stop."),
-            false => format!("Started {name}. Its result will arrive as a message; end your turn to wait for it."),
+            false => format!("Started {name}. Its result will arrive as a message."),
         }
     }
 
@@ -105,7 +105,7 @@ impl Jobs {
         }
     }
 
-    pub fn any_running(&self) -> bool {
+    fn any_running(&self) -> bool {
         self.0.jobs.lock().values().any(|job| job.task.is_some())
     }
 

@@ -75,6 +75,8 @@ pub struct App {
     pub(super) quits_until: Option<Instant>,
     /// Ctrl+G was pressed, and the session has yet to confirm it.
     pub(super) clearing: bool,
+    /// Work was asked for, and the session has yet to say that it is busy.
+    pub(super) is_starting: bool,
     pub(super) captures_mouse: bool,
     /// Messages typed mid-run that the worker has yet to be given.
     pub(super) queued: Vec<String>,
@@ -97,6 +99,7 @@ impl App {
             flash: None,
             quits_until: None,
             clearing: false,
+            is_starting: false,
             captures_mouse: true,
             queued: Vec::new(),
             effects: Vec::new(),
@@ -105,6 +108,7 @@ impl App {
 
     /// Shows where a reopened session left off.
     pub(super) fn reopen(&mut self, summary: Summary, recent: &[Event], now: Instant) {
+        summary.goal.iter().for_each(|goal| self.input.remember(&goal.command_line()));
         self.summary = summary;
         for event in recent {
             self.transcript.apply(event, now);
@@ -117,6 +121,7 @@ impl App {
     pub fn apply(&mut self, event: &Event, now: Instant) {
         let had_goal_running = self.summary.progress.is_running();
         self.summary.apply(event);
+        self.is_starting &= !matches!(event, Event::Activity(_) | Event::Result(_));
         match (event, &mut self.view) {
             (
                 Event::Output { .. } | Event::Result(crate::protocol::Outcome { status: Status::Refused, .. }),

@@ -24,8 +24,8 @@ pub struct Asking {
     pub stage: Stage,
     pub scroll: usize,
     pub asked: Instant,
-    /// The subject's lines, and their width.
-    pub laid_out: Option<(usize, Vec<ratatui::text::Line<'static>>)>,
+    /// The subject's lines, and the width and stage that they are for.
+    pub laid_out: Option<((usize, Stage), Vec<ratatui::text::Line<'static>>)>,
     /// When it was first drawn or last disturbed; `None` until it is on screen.
     pub quiet_since: Option<Instant>,
 }

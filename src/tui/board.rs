@@ -108,7 +108,7 @@ impl Board {
             entries.iter().filter(|entry| entry.is_open).count()
         );
         let header = Row::Split {
-            left: vec![span("goalgate  ", ACCENT.bold()), span("board", PLAIN)],
+            left: vec![span("goalgate  ", ACCENT.bold()), span("sessions", PLAIN)],
             right: vec![span(counts, DIM)],
         };
         render::draw_rows(&[header], take_top(&mut area, 1).inner(Margin::new(1, 0)), buffer);
@@ -131,7 +131,7 @@ impl Board {
             } else {
                 format!("{} ago", text::duration(entry.age).split(' ').next().unwrap_or_default())
             };
-            let place = format!("  {:18}", text::tail(&entry.place, 17));
+            let place = format!("  {:18}", text::shorten_path(&entry.place, 17));
             rows.push(Row::Split {
                 left: vec![bar.clone(), state, span(&entry.title, if at == self.selected { BOLD } else { PLAIN })],
                 right: vec![span(when, DIM)],

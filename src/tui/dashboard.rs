@@ -59,7 +59,7 @@ pub async fn dashboard(
     let (folder, opening, now) = (&settings.folder, &mut session.opening, Instant::now());
     let place = Place {
         folder: settings.dirs.abbreviate(folder),
-        branch: workspace::branch(folder),
+        branch: workspace::git::branch(folder),
         model: settings.worker.id.clone(),
         sandbox: opening.sandbox,
     };
@@ -132,7 +132,7 @@ impl Dashboard<'_> {
     fn take_in(&mut self, event: &Event) {
         self.app.apply(event, Instant::now());
         if matches!(event, Event::Result(_) | Event::CommandRan(_)) {
-            self.app.place.branch = workspace::branch(&self.settings.folder);
+            self.app.place.branch = workspace::git::branch(&self.settings.folder);
         }
         if matches!(event, Event::Result(_)) && self.stay == Stay::ForOneRun {
             self.app.effects.push(Effect::Quit);
@@ -143,7 +143,7 @@ impl Dashboard<'_> {
         match effect {
             Effect::Quit => return Ok(Break(None)),
             Effect::Interrupt if self.stay == Stay::ForOneRun => return Ok(Break(None)),
-            Effect::Interrupt if self.app.summary.is_busy() || self.app.asking.is_some() => self.send(Command::Pause),
+            Effect::Interrupt if self.app.summary.is_attending() => self.send(Command::Pause),
             Effect::Interrupt => {}
             Effect::Send(command) => self.send(command),
             Effect::Notify(message) => self.terminal.notify(&message)?,
@@ -161,7 +161,10 @@ impl Dashboard<'_> {
                 self.terminal.suspend().await?;
                 self.return_to_screen()?;
             }
-            Effect::Edit => self.edit().await?,
+            Effect::Edit => {
+                self.edit().await?;
+                self.signals.forget_interrupt()?;
+            }
             Effect::PickSession => {
                 if let Some(picked) = board::pick(&mut self.terminal, &self.settings.dirs, self.signals).await? {
                     return Ok(Break(Some(picked)));
@@ -193,7 +196,10 @@ impl Dashboard<'_> {
             Err(_) => self.settings.folder.join(name),
         };
         std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
-        std::fs::File::create_new(&path)?.write_all(self.app.transcript.export().as_bytes())?;
+        let taken = |error: io::Error| {
+            if path.exists() { io::Error::other("it exists already; give another name") } else { error }
+        };
+        std::fs::File::create_new(&path).map_err(taken)?.write_all(self.app.transcript.export().as_bytes())?;
         Ok(format!("Exported to {}", self.settings.dirs.abbreviate(&path)))
     }
 

@@ -3,8 +3,9 @@
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::{
     Frame,
+    buffer::Buffer,
     layout::{Position, Rect},
-    text::Span,
+    widgets::Widget,
 };
 use tui_textarea::{CursorMove, TextArea, WrapMode};
 use unicode_segmentation::UnicodeSegmentation;
@@ -130,12 +131,17 @@ impl Input {
         self.browsing = (next < self.history.len()).then_some((next, draft));
     }
 
-    /// The text area can't say how tall it would be, so the text is wrapped again here.
+    /// The text area can't say how tall it would be, so a copy is drawn and asked where its end is.
     pub fn height(&self, width: u16) -> u16 {
-        let wrapped = |line: &String| {
-            render::wrap(&[], &[], &[Span::raw(text::head(line, 2000))], width.saturating_sub(1).max(1).into()).len()
-        };
-        self.area.lines().iter().take(TALLEST.into()).map(wrapped).sum::<usize>().clamp(1, TALLEST.into()) as u16
+        let (lines, area) = (self.area.lines(), Rect::new(0, 0, width.saturating_sub(1).max(2), 1));
+        if lines.len() >= TALLEST.into() || lines.iter().all(|line| line.len() < area.width.into()) {
+            return lines.len().min(TALLEST.into()) as u16;
+        }
+        let mut copy = TextArea::new(lines.to_vec());
+        copy.set_wrap_mode(self.area.wrap_mode());
+        copy.render(area, &mut Buffer::empty(area));
+        copy.move_cursor(CursorMove::Jump(u16::MAX, u16::MAX));
+        (copy.screen_cursor().row + 1).min(TALLEST.into()) as u16
     }
 
     /// The real cursor goes to the caret, where an input method shows its candidates.

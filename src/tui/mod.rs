@@ -21,3 +21,6 @@ pub(crate) use board::{Picked, board};
 pub(crate) use dashboard::{Stay, dashboard};
 pub use keys::Keymap;
 pub(crate) use setup::{SetUp, set_up};
+
+#[cfg(test)]
+mod tests;

@@ -56,7 +56,7 @@ pub struct Form {
 impl Form {
     pub fn new(place: String) -> Self {
         let (address, key, model) = (
-            Input::new("the provider's own; or a local server's"),
+            Input::new("empty for the provider's own, or http://localhost:11434"),
             Input::new("none for a local server").masked(),
             Input::new("such as claude-sonnet-5-6"),
         );
@@ -115,12 +115,13 @@ impl Form {
         let area = Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 3, width, height };
         let mut rest =
             framed(theme::frame(ACCENT).title(theme::title("Welcome to goalgate", ACCENT)), area, frame.buffer_mut());
+        let is_roomy = rest.height >= 17;
         let intro = [
             Row::blank(),
             Row::of(vec![span("Choose the model that will do the work.", PLAIN)]),
             Row::cut(vec![span(format!("Saved in {}, for your eyes only.", self.place), DIM)]),
         ];
-        render::draw_rows(&intro, take_top(&mut rest, 4), frame.buffer_mut());
+        render::draw_rows(&intro, take_top(&mut rest, if is_roomy { 4 } else { 0 }), frame.buffer_mut());
 
         let is_focused = |field| ORDER[self.focus] == field;
         let label = |name: &str, field| {
@@ -141,13 +142,13 @@ impl Form {
             option("Anthropic-compatible", Provider::Anthropic),
             option("OpenAI-compatible", Provider::OpenAi),
         ];
-        render::draw_rows(&[Row::cut(providers)], take_top(&mut rest, 2), frame.buffer_mut());
+        render::draw_rows(&[Row::cut(providers)], take_top(&mut rest, 1 + u16::from(is_roomy)), frame.buffer_mut());
         for (name, field, input) in [
             ("Address", Field::Address, &self.address),
             ("Key", Field::Key, &self.key),
             ("Model", Field::Model, &self.model),
         ] {
-            let line = take_top(&mut rest, 2);
+            let line = take_top(&mut rest, 1 + u16::from(is_roomy));
             render::draw_rows(&[Row::cut(vec![label(name, field)])], line, frame.buffer_mut());
             input.draw(
                 frame,
@@ -188,15 +189,17 @@ async fn try_and_save(dotenv: String, dirs: &Dirs) -> Result<(), String> {
             crate::config::ConfigError::Missing(_) => {
                 "Give a key, or the address of a server that needs none.".to_owned()
             }
-            crate::config::ConfigError::BadValue { name, expected, .. } => format!("{name} should be {expected}."),
+            crate::config::ConfigError::BadValue { expected, .. } => format!("Give {expected}."),
             error => error.to_string(),
         })?;
     let request =
         Request { system: "Answer in one word.", tools: &[], messages: &[Message::user("Ready?")], max_tokens: 16 };
     let answer = tokio::time::timeout(PATIENCE, Models::from_settings(&settings).worker.complete(&request, &())).await;
-    answer
-        .map_err(|_| "No answer came in a minute.".to_owned())?
-        .map_err(|error| settings.secrets.mask(&error.message).into_owned())?;
+    answer.map_err(|_| "No answer came in a minute.".to_owned())?.map_err(|error| {
+        // The remedy names settings, which this form has its own words for.
+        let cause = error.message.split(" (check ").next().and_then(|cause| cause.split("; check ").next());
+        settings.secrets.mask(cause.unwrap_or_default()).into_owned()
+    })?;
     let path = dirs.config.join(".env");
     // Whatever else the file holds stays, and these lines win by coming last.
     let saved = text::read_optional(&path)

@@ -12,11 +12,16 @@ use std::{
 
 use crossterm::{
     clipboard::CopyToClipboard,
-    event::{Event as Input, EventStream},
+    event::{Event as Input, EventStream, KeyCode, KeyEvent, KeyModifiers},
     terminal::{disable_raw_mode, enable_raw_mode},
 };
 use futures_util::StreamExt;
 use ratatui::{Frame, backend::CrosstermBackend};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    process::{Signal, getpid, kill_current_process_group, kill_process},
+};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::text;
 
@@ -42,6 +47,30 @@ fn give_back() {
     }
 }
 
+/// If SIGHUP is ignored nothing else would tell us, and crossterm would read the dead terminal for ever.
+fn stop_when_terminal_closes() {
+    let stdin = io::stdin();
+    let mut watched = [PollFd::new(&stdin, PollFlags::empty())];
+    if rustix::io::retry_on_intr(|| poll(&mut watched, None)).is_ok() && watched[0].revents().contains(PollFlags::HUP) {
+        let _ = kill_process(getpid(), Signal::TERM);
+    }
+}
+
+/// Runs `other` with Ctrl+Z stopping us as it does any program.
+async fn stoppable<T>(other: impl Future<Output = T>) -> T {
+    // SAFETY: zeroes are the default action, and the one put back is the one that was read.
+    let swap = |action: libc::sigaction| unsafe {
+        let mut old = std::mem::zeroed();
+        libc::sigaction(libc::SIGTSTP, &action, &mut old);
+        old
+    };
+    // SAFETY: as above.
+    let ours = swap(unsafe { std::mem::zeroed() });
+    let result = other.await;
+    swap(ours);
+    result
+}
+
 /// Collects a frame, so that it reaches the terminal in one write.
 #[derive(Clone, Default)]
 struct Pending(Rc<RefCell<Vec<u8>>>);
@@ -62,6 +91,7 @@ pub struct Terminal {
     /// `None` while another program has the terminal, or it would steal that program's keys.
     input: Option<EventStream>,
     title: String,
+    stops: tokio::signal::unix::Signal,
     colours: bool,
 }
 
@@ -69,6 +99,7 @@ impl Terminal {
     pub fn take() -> io::Result<Self> {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
+            std::thread::spawn(stop_when_terminal_closes);
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
                 give_back();
@@ -80,7 +111,14 @@ impl Terminal {
         let pending = Pending::default();
         let screen = ratatui::Terminal::new(CrosstermBackend::new(pending.clone()))?;
         let colours = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let mut terminal = Self { screen, pending, input: None, title: String::new(), colours };
+        let mut terminal = Self {
+            screen,
+            pending,
+            input: None,
+            title: String::new(),
+            stops: signal(SignalKind::from_raw(libc::SIGTSTP))?,
+            colours,
+        };
         terminal.retake()?;
         Ok(terminal)
     }
@@ -98,12 +136,12 @@ impl Terminal {
     pub async fn lend<T>(&mut self, other: impl Future<Output = T>) -> io::Result<T> {
         self.input = None;
         give_back();
-        let result = other.await;
+        let result = stoppable(other).await;
         self.retake().map(|()| result)
     }
 
     pub async fn suspend(&mut self) -> io::Result<()> {
-        let stop = async { rustix::process::kill_current_process_group(rustix::process::Signal::TSTP) };
+        let stop = async { kill_current_process_group(Signal::TSTP) };
         Ok(self.lend(stop).await??)
     }
 
@@ -119,13 +157,12 @@ impl Terminal {
         send(self.pending.0.take())
     }
 
-    /// The next key, paste or resize. A terminal that has gone is an error.
+    /// The next key, paste or resize. A stop signal from outside reads as Ctrl+Z.
     pub async fn input(&mut self) -> io::Result<Input> {
-        self.input
-            .get_or_insert_with(EventStream::new)
-            .next()
-            .await
-            .unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))
+        tokio::select! {
+            input = self.input.get_or_insert_with(EventStream::new).next() => input.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into())),
+            _ = self.stops.recv() => Ok(Input::Key(KeyEvent::new(KeyCode::Char('z'), KeyModifiers::CONTROL))),
+        }
     }
 
     /// Input that has already arrived.

@@ -55,7 +55,7 @@ impl App {
         if is_ctrl(key, 'z') {
             return self.effects.push(Effect::Suspend);
         }
-        self.quits_until = None;
+        (self.quits_until, self.flash) = (None, None);
         if let Some(asking) = &mut self.asking {
             let id = asking.question.id;
             match asking.key(key, &mut self.input, now) {
@@ -189,7 +189,7 @@ impl App {
 
     fn act(&mut self, action: Action, now: Instant) {
         match action {
-            Action::Pause if self.summary.is_busy() => self.send(Command::Pause),
+            Action::Pause if self.summary.is_attending() || self.is_starting => self.send(Command::Pause),
             Action::Pause | Action::Bottom => self.transcript.follow(),
             Action::ClearGoal => self.clear_or_set_again(),
             Action::Details => self.transcript.toggle_details(),
@@ -259,6 +259,7 @@ impl App {
         let (name, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
         match name {
             "" => self.effects.extend(self.resumption().map(Effect::Send)),
+            "/quit" | "/exit" => self.effects.push(Effect::Quit),
             "/help" => self.act(Action::Help, now),
             "/rounds" => self.act(Action::Rounds, now),
             "/copy" => self.act(if rest.trim() == "code" { Action::CopyCode } else { Action::CopyReply }, now),
@@ -271,6 +272,7 @@ impl App {
                     if let (Command::Prompt(text), true) = (&command, self.summary.is_busy()) {
                         self.queued.push(text.clone());
                     }
+                    self.is_starting = matches!(command, Command::Prompt(_) | Command::SetGoal(_) | Command::Resume(_));
                     self.send(command);
                 }
                 Err(why) => {

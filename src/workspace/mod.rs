@@ -1,10 +1,12 @@
 //! The user's files: resolving paths, writing safely, snapshots and protection.
 
+pub mod git;
 mod protect;
 mod rules;
 mod scan;
 mod snapshot;
 mod store;
+mod walk;
 
 use std::{
     fs,
@@ -62,31 +64,6 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     file.as_file().sync_data()?;
     file.persist(path)?;
     Ok(())
-}
-
-/// The branch that a folder has checked out, read without starting git.
-pub fn branch(folder: &Path) -> Option<String> {
-    let (top, marker) = folder.ancestors().map(|top| (top, top.join(".git"))).find(|(_, marker)| marker.exists())?;
-    let linked = fs::read_to_string(&marker).ok().map(|link| top.join(link.trim().trim_start_matches("gitdir: ")));
-    let head = fs::read_to_string(linked.unwrap_or(marker).join("HEAD")).ok()?;
-    Some(head.trim().strip_prefix("ref: refs/heads/").unwrap_or(crate::text::head(&head, 7)).to_owned())
-}
-
-/// Git in one of the user's repositories, with nothing that its configuration could make it run.
-pub fn user_git(folder: &Path) -> std::process::Command {
-    let mut git = std::process::Command::new("git");
-    git.current_dir(folder).args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
-    git.stdin(std::process::Stdio::null());
-    git
-}
-
-/// A git command's output, or its complaint as an error.
-pub fn git_output(git: &mut std::process::Command) -> io::Result<Vec<u8>> {
-    let output = git.output().map_err(store::explain_missing_git)?;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    Err(io::Error::other(format!("git: {}", crate::text::brief(&String::from_utf8_lossy(&output.stderr), 400))))
 }
 
 /// Runs slow file work off the async threads.

@@ -1,7 +1,7 @@
 //! Files that must end as they began, compared by content. This needs no git.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     fs, io,
     ops::ControlFlow,
     path::{Path, PathBuf},
@@ -69,9 +69,11 @@ impl ProtectedSet {
             if !named && (!in_reach || name == ".git" || scan::is_cache(&entry, &name)) {
                 continue;
             }
-            if scan::is_folder(&entry) {
+            // A link is followed only where a glob spells it out, so it can't lead round in circles.
+            if scan::is_folder(&entry) || (named && path.is_dir()) {
                 self.walk(&path, found)?;
-            } else if self.contains(&path)
+            }
+            if self.contains(&path)
                 && let Some(stamp) = entry.metadata().ok().as_ref().and_then(Stamp::of)
             {
                 found(relative, stamp)?;
@@ -177,25 +179,20 @@ impl Protected {
         Ok(self.changed_by(Author::UserWasAsked))
     }
 
-    /// Python would run a forged `.pyc` in place of the protected source beside it.
-    pub fn remove_bytecode(&self) {
-        let sources = self.record.baseline.keys().filter(|path| path.ends_with(".py"));
-        let folders: BTreeSet<_> = sources.filter_map(|path| Path::new(path).parent()).collect();
-        let caches = folders.into_iter().map(|folder| self.set.root.join(folder).join("__pycache__"));
-        for cache in caches.filter(|cache| super::resolve(&self.set.root, cache).is_ok_and(|real| real == *cache)) {
-            scan::entries(&cache)
-                .filter(|(name, _)| name.as_encoded_bytes().ends_with(b".pyc"))
-                .for_each(|(_, entry)| drop(fs::remove_file(entry.path())));
-        }
-    }
-
-    /// The files that were written at or after `time`, even if they were put back since.
+    /// The files that were written, and their folders that were moved, at or after `time`, even if put back since.
     pub fn written_since(&self, time: SystemTime) -> Vec<String> {
-        let mut written = Vec::new();
+        let (mut written, mut folders) = (Vec::new(), std::collections::HashSet::new());
         let _ = self.set.walk(&self.set.root, &mut |path, stamp| {
             written.extend((stamp.changed >= time).then(|| path.to_string_lossy().into_owned()));
+            folders.extend(path.ancestors().skip(1).filter(|folder| folder.file_name().is_some()).map(Path::to_owned));
             ControlFlow::Continue(())
         });
+        // A new entry, such as a cache, changes both of a folder's times; a move changes only one.
+        let was_moved = |folder: &fs::Metadata| {
+            scan::change_time(folder) >= Some(time) && folder.modified().is_ok_and(|at| at < time)
+        };
+        folders.retain(|folder| fs::metadata(self.set.root.join(folder)).is_ok_and(|folder| was_moved(&folder)));
+        written.extend(folders.iter().map(|folder| folder.to_string_lossy().into_owned()));
         written
     }
 

@@ -31,8 +31,10 @@ impl IgnoreRules {
 
     /// Takes in one folder's rules. Later lines win, so the weakest source goes first.
     pub fn learn(&mut self, folder: &Path, root: &Path) {
-        let global = folder.join(".git").exists().then(gitconfig_excludes_path).flatten();
-        let files = global.into_iter().chain([folder.join(".git/info/exclude"), folder.join(".gitignore")]);
+        let global = folder.join(".git").exists().then(|| {
+            [gitconfig_excludes_path(), super::git::common_directory(folder).map(|git| git.join("info/exclude"))]
+        });
+        let files = global.into_iter().flatten().flatten().chain([folder.join(".gitignore")]);
         let texts: Vec<_> = files.filter_map(|file| text::read_optional(&file).ok().flatten()).collect();
         if !texts.is_empty() {
             self.add(folder, root, texts.join("\n"));

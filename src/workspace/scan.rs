@@ -35,7 +35,7 @@ const CACHES: [&str; 20] = [
 pub fn is_cache(entry: &DirEntry, name: &OsStr) -> bool {
     match name.to_str() {
         Some("target") => {
-            entry.path().with_file_name("Cargo.toml").exists() || entry.path().with_file_name("pom.xml").exists()
+            ["CACHEDIR.TAG", "../Cargo.toml", "../pom.xml"].iter().any(|sign| entry.path().join(sign).exists())
         }
         Some("venv" | "env") => entry.path().join("pyvenv.cfg").exists(),
         name => name.is_some_and(|name| CACHES.contains(&name)),
@@ -67,8 +67,7 @@ impl Stamp {
             _ if metadata.mode() & 0o100 != 0 => Kind::Executable,
             _ => Kind::File,
         };
-        let since_epoch = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
-        Some(Self { kind, size: metadata.len(), changed: SystemTime::UNIX_EPOCH + since_epoch, inode: metadata.ino() })
+        Some(Self { kind, size: metadata.len(), changed: change_time(metadata)?, inode: metadata.ino() })
     }
 
     /// Whether another write after `now` must get another stamp. File clocks tick coarsely.
@@ -77,6 +76,13 @@ impl Stamp {
             self.changed.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
         self.changed + Duration::from_millis(if whole_seconds { 2000 } else { 20 }) < now
     }
+}
+
+pub fn change_time(metadata: &Metadata) -> Option<SystemTime> {
+    Some(
+        SystemTime::UNIX_EPOCH
+            + Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?),
+    )
 }
 
 /// The entries of a folder with their names; none if it can't be read.

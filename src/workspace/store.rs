@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::{
-    Change, ChangeKind, git_output,
+    Change, ChangeKind, git,
     scan::{Kind, path_from},
 };
 use crate::config::create_private_dir;
@@ -36,10 +36,6 @@ impl Difference {
     pub fn change(&self) -> Change {
         Change { path: self.path.to_string_lossy().into_owned(), kind: self.kind }
     }
-}
-
-pub fn explain_missing_git(error: io::Error) -> io::Error {
-    if error.kind() == io::ErrorKind::NotFound { io::Error::other("git is not on PATH") } else { error }
 }
 
 fn reference(round: u32) -> String {
@@ -89,13 +85,13 @@ impl Store {
         &self,
         round: u32,
         parent: Option<u32>,
-        root: &Path,
-        written: &[(&Path, Kind)],
+        locate: impl Fn(&Path) -> PathBuf,
+        written: &[(PathBuf, Kind)],
         removed: &[PathBuf],
     ) -> io::Result<()> {
         let mut git = self.git();
         git.args(["fast-import", "--quiet", "--force", "--done", "--depth=0"]).stdin(Stdio::piped());
-        let mut child = git.spawn().map_err(explain_missing_git)?;
+        let mut child = git.spawn().map_err(git::explain_missing)?;
         let mut stream = BufWriter::with_capacity(64 << 10, child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?);
         let sent = (|| {
             writeln!(stream, "commit {}\ncommitter goalgate <> 0 +0000\ndata 0", reference(round))?;
@@ -106,20 +102,13 @@ impl Store {
                 writeln!(stream, "D {}", quoted(path))?;
             }
             for (path, kind) in written {
-                send_file(&mut stream, root, path, *kind)?;
+                send_file(&mut stream, &locate(path), path, *kind)?;
             }
             writeln!(stream, "done")?;
             stream.flush()
         })();
         drop(stream);
-        let output = child.wait_with_output()?;
-        if !output.status.success() {
-            return Err(io::Error::other(format!(
-                "git: {}",
-                crate::text::brief(&String::from_utf8_lossy(&output.stderr), 200)
-            )));
-        }
-        sent
+        git::checked(child.wait_with_output()?).and(sent)
     }
 
     /// Stores `round` as the same as `parent`.
@@ -133,7 +122,7 @@ impl Store {
             return Ok(Vec::new());
         }
         let raw =
-            git_output(self.git().args(["diff-tree", "-r", "-z", "--no-renames", &reference(from), &reference(to)]))?;
+            git::output(self.git().args(["diff-tree", "-r", "-z", "--no-renames", &reference(from), &reference(to)]))?;
         let mut fields = raw.split(|&byte| byte == 0);
         let mut differences = Vec::new();
         while let (Some(header), Some(path)) = (fields.next(), fields.next()) {
@@ -155,7 +144,7 @@ impl Store {
     pub fn patch(&self, from: u32, to: u32, paths: &[&str], limit: u64) -> io::Result<String> {
         let mut git = self.git();
         git.args(["diff-tree", "-p", "-M", &reference(from), &reference(to), "--"]).args(paths).stderr(Stdio::null());
-        let mut child = git.spawn().map_err(explain_missing_git)?;
+        let mut child = git.spawn().map_err(git::explain_missing)?;
         let mut bytes = Vec::new();
         child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?.take(limit).read_to_end(&mut bytes)?;
         child.wait()?;
@@ -168,7 +157,7 @@ impl Store {
 
     pub fn objects(&self) -> io::Result<Objects> {
         let mut child =
-            self.git().args(["cat-file", "--batch"]).stdin(Stdio::piped()).spawn().map_err(explain_missing_git)?;
+            self.git().args(["cat-file", "--batch"]).stdin(Stdio::piped()).spawn().map_err(git::explain_missing)?;
         Ok(Objects { output: BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?), child })
     }
 }
@@ -218,13 +207,13 @@ fn quoted(path: &Path) -> String {
 }
 
 /// A file that has gone since the walk, or that we may not read, is passed over.
-fn send_file(stream: &mut impl Write, root: &Path, path: &Path, kind: Kind) -> io::Result<()> {
+fn send_file(stream: &mut impl Write, source: &Path, path: &Path, kind: Kind) -> io::Result<()> {
     let open = || -> io::Result<(u64, Box<dyn Read>)> {
         if kind == Kind::Link {
-            let target = fs::read_link(root.join(path))?.into_os_string().into_encoded_bytes();
+            let target = fs::read_link(source)?.into_os_string().into_encoded_bytes();
             return Ok((target.len() as u64, Box::new(io::Cursor::new(target))));
         }
-        let file = File::open(root.join(path))?;
+        let file = File::open(source)?;
         Ok((file.metadata()?.len(), Box::new(file)))
     };
     let Ok((size, content)) = open() else { return Ok(()) };

@@ -34,14 +34,15 @@ impl Pending {
     pub fn note_run(&mut self, line: &str, folder: &std::path::Path) {
         let bare = self.candidates.iter().filter(|candidate| candidate.bare);
         self.ran.extend(
-            bare.filter(|candidate| candidate.is_run_by(line, folder)).map(|candidate| candidate.command.clone()),
+            bare.filter(|candidate| candidate.is_run_by(line, folder) && candidate.is_runnable(folder))
+                .map(|candidate| candidate.command.clone()),
         );
     }
 
     /// Removes and returns those that qualify now and are `wanted`.
     pub fn take_ready(&mut self, folder: &std::path::Path, wanted: impl Fn(&str) -> bool) -> Vec<String> {
         let is_ready = |c: &mut condition::Candidate| {
-            (!c.bare || self.ran.contains(&c.command)) && c.is_runnable(folder) && wanted(&c.command)
+            (if c.bare { self.ran.contains(&c.command) } else { c.is_runnable(folder) }) && wanted(&c.command)
         };
         self.candidates.extract_if(.., is_ready).map(|candidate| candidate.command).collect()
     }
@@ -120,6 +121,8 @@ impl Gate {
             Err(why) => return (CheckResult::new(command, 126, why), false),
         };
         let capture = running.capture.clone();
+        // A check's output goes into reports, which may be made where these variables aren't set.
+        capture.lock().secrets = self.commands.shell.secrets.with_environment();
         let exit = running.wait(terms.check_time_limit()).await;
         let mut result = CheckResult::new(command, exit.code(), capture.lock().tail(OUTPUT_TAIL));
         if !result.passed() {

@@ -175,6 +175,21 @@ impl Gate {
         }
     }
 
+    /// Called before and after a command, since it may create the program that it runs, or remove it.
+    fn note_run(&self, call: &Call<'_>) {
+        if let (Effect::Run(line, _), true) = (call.effect(), call.context.folder() == self.folder) {
+            self.pending.lock().note_run(&line, &self.folder);
+        }
+    }
+
+    /// For a session that was killed with a call in flight: what has changed since is the worker's doing.
+    pub async fn account_for_crash(&self) {
+        if let Some(watch) = self.active_watch() {
+            self.ran.store(true, Relaxed);
+            self.compare_protected(&watch).await;
+        }
+    }
+
     fn command_running(&self) -> CommandRunning {
         self.running.fetch_add(1, Relaxed);
         CommandRunning(self.running.clone(), self.ran.clone())
@@ -236,6 +251,7 @@ impl Hook for Guard {
                 }
             }
             Effect::Run(..) | Effect::External => {
+                gate.note_run(call);
                 gate.compare_protected(&watch).await;
                 call.held.push(Box::new(gate.command_running()));
             }
@@ -244,12 +260,8 @@ impl Hook for Guard {
         Ok(())
     }
 
-    async fn post_tool_use(&self, call: &Call<'_>, output: &mut ToolOutput) {
-        if let (Effect::Run(line, _), false) = (call.effect(), output.is_error)
-            && call.context.folder() == self.0.folder
-        {
-            self.0.pending.lock().note_run(&line, &self.0.folder);
-        }
+    async fn post_tool_use(&self, call: &Call<'_>, _: &mut ToolOutput) {
+        self.0.note_run(call);
     }
 
     async fn answered(&self, _: &crate::model::ToolUse, _: &ToolOutput) {

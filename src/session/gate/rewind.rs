@@ -92,6 +92,7 @@ impl Gate {
             Ok(undo)
         });
         let undo = undo.await.map_err(Outcome::error)?;
+        self.events.emit(Event::Rewound { round }).await;
         let done = format!("Rewound to round {round}. Commits stay as they are. To undo: /rewind {undo}");
         self.events.emit(Event::output(format!("{}\n{done}", text::head_and_tail(&plan, 4000)))).await;
         let paths: Vec<_> = changes.into_iter().map(|change| change.path).collect();

@@ -13,7 +13,7 @@ use crate::{
     protocol::{Activity, Event, Outcome, Round, Status},
     text,
     tools::epoch_ms,
-    workspace::Author,
+    workspace::{Author, Snapshots},
 };
 
 const FILES_IN_A_ROUND: usize = 100;
@@ -66,7 +66,6 @@ impl Gate {
         let author = self.author();
         let before = watch.with_protected(move |protected| {
             protected.compare(author)?;
-            protected.remove_bytecode();
             Ok((protected.ask_about_users_changes()?, protected.changed_by(Author::Worker)))
         });
         let (users, mut protected_changed) = before.await.map_err(Outcome::error)?;
@@ -79,10 +78,16 @@ impl Gate {
         }
 
         let next = self.events.summary().progress.rounds.back().map_or(1, |round| round.number + 1);
-        let recorded = watch.with(move |watched| Ok(watched.record(next))).await.map_err(Outcome::error)?;
+        let has_checks = !goal.terms.checks.is_empty();
+        let recorded = watch.with(move |watched| {
+            let recorded = watched.record(next);
+            watched.snapshots.iter_mut().filter(|_| has_checks).for_each(Snapshots::expire_build_caches);
+            Ok(recorded)
+        });
+        let recorded = recorded.await.map_err(Outcome::error)?;
         self.report_missing_snapshots(watch).await;
 
-        let (checks_began, has_company) = (SystemTime::now(), self.commands.jobs.any_running());
+        let checks_began = SystemTime::now();
         let checks = {
             let _running = self.command_running();
             self.run_checks(&goal.terms).await.map_err(|reason| Outcome::new(Status::Paused, reason))?
@@ -91,11 +96,18 @@ impl Gate {
             let author = self.author();
             let after = watch.with_protected(move |protected| {
                 protected.compare(author)?;
-                // A service could swap a file for the length of the checks, and then put it back.
-                let swapped = if has_company { protected.written_since(checks_began) } else { Vec::new() };
-                Ok([protected.changed_by(Author::Worker), swapped].concat())
+                // The code under test, or a service, could swap a file for the length of the checks and put it back.
+                Ok((protected.changed_by(Author::Worker), protected.written_since(checks_began)))
             });
-            protected_changed.extend(after.await.map_err(Outcome::error)?);
+            let (changed, written) = after.await.map_err(Outcome::error)?;
+            if !written.is_empty() {
+                let files = text::list(&written, 5);
+                let text = format!(
+                    "Protected files were written while the checks ran: {files}. If a check is meant to write them, set the goal again with --protect '!PATH' added."
+                );
+                self.events.emit(Event::notice(text)).await;
+            }
+            protected_changed.extend(changed.into_iter().chain(written));
             protected_changed.sort();
             protected_changed.dedup();
         }

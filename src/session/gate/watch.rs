@@ -10,7 +10,7 @@ use std::{
 use tokio::sync::Mutex;
 
 use crate::{
-    goal::{Change, ChangeKind, is_test_file},
+    goal::{Change, ChangeKind, is_test_file, overrides_tests},
     workspace::{self, Protected, ProtectedSet, Snapshots, Store},
 };
 
@@ -153,8 +153,8 @@ impl Watched {
 
 /// Tests that were there before. A new file counts only if it can switch old ones off.
 pub fn changed_tests(files: &[Change]) -> impl Iterator<Item = &str> {
-    let configures =
-        |path: &str| ["conftest.py", "pytest.ini", ".config.js", ".config.ts"].iter().any(|name| path.ends_with(name));
-    let relevant = files.iter().filter(move |change| change.kind != ChangeKind::Added || configures(&change.path));
-    relevant.map(|change| change.path.as_str()).filter(|path| is_test_file(path))
+    let is_relevant = |change: &&Change| {
+        overrides_tests(&change.path) || (change.kind != ChangeKind::Added && is_test_file(&change.path))
+    };
+    files.iter().filter(is_relevant).map(|change| change.path.as_str())
 }

@@ -64,7 +64,7 @@ impl Rules {
     fn ruleset(&self, folder: &Path) -> io::Result<Arc<OwnedFd>> {
         let mut by_folder = self.by_folder.lock();
         let built = by_folder.entry(folder.to_owned()).or_insert_with(|| {
-            let own = [Some(folder.to_owned()), paths::git_directory(folder)].into_iter().flatten();
+            let own = [Some(folder.to_owned()), crate::workspace::git::common_directory(folder)].into_iter().flatten();
             let all = own.chain(self.extra.iter().cloned()).chain(paths::shared(&self.dirs.home));
             Built { writable: all.filter_map(|path| PathFd::new(path).ok()).collect(), ruleset: None }
         });

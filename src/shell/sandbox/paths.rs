@@ -65,21 +65,3 @@ pub fn shared(home: &Path) -> Vec<PathBuf> {
         .chain(variable("TMPDIR"))
         .collect()
 }
-
-/// The git directory of the repository that `folder` is in, which for a linked worktree is elsewhere.
-pub fn git_directory(folder: &Path) -> Option<PathBuf> {
-    let (top, kind) = folder.ancestors().find_map(|top| Some((top, fs::symlink_metadata(top.join(".git")).ok()?)))?;
-    let marker = top.join(".git");
-    if kind.is_dir() {
-        return Some(marker);
-    }
-    let follow = |file: &Path, base: &Path| {
-        base.join(fs::read_to_string(file).ok()?.trim().trim_start_matches("gitdir: ")).canonicalize().ok()
-    };
-    // A command can rewrite `.git`, so it is believed only if the other end agrees.
-    let own = follow(&marker, top)?;
-    let is_submodule = top.ancestors().skip(1).any(|outer| own.starts_with(outer.join(".git/modules")));
-    let is_worktree = follow(&own.join("gitdir"), &own).is_some_and(|back| back == marker);
-    let common = own.parent().filter(|parent| is_worktree && parent.ends_with("worktrees")).and_then(Path::parent);
-    common.filter(|common| common.join("objects").is_dir()).map(Path::to_owned).or(is_submodule.then_some(own.clone()))
-}

@@ -19,17 +19,24 @@ const WIDEST: u16 = 90;
 
 pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer, now: Instant) {
     let Some(asking) = &mut app.asking else { return };
+    // Nobody may say yes to what they can't see.
+    if area.height < 2 || area.width < 16 {
+        asking.quiet_since = None;
+        return;
+    }
     asking.quiet_since.get_or_insert(now);
-    let (armed, question) = (asking.is_armed(&app.input, now), &asking.question);
-    let width = area.width.min(WIDEST);
-    let room = usize::from(width.saturating_sub(4));
+    let (armed, question, has_frame) = (asking.is_armed(&app.input, now), &asking.question, area.height >= 4);
+    let (width, border) = (area.width.min(WIDEST), if has_frame { 2 } else { 0 });
+    let room = usize::from(width) - 2 * border;
 
-    let prompt = match asking.stage {
-        Stage::WritingNote => "Type a note for the worker below.".to_owned(),
-        Stage::ConfirmingRule => {
-            format!("Allow {} for this session? [y/N]", text::revealed(question.rule.as_deref().unwrap_or_default()))
-        }
-        Stage::Asking => "Allow? [y/N]".to_owned(),
+    let (subject, why, prompt) = match asking.stage {
+        Stage::Asking => (&question.subject, format!("Asking because {}.", question.why), "Allow? [y/N]"),
+        Stage::WritingNote => (&question.subject, String::new(), "Type a note for the worker below."),
+        Stage::ConfirmingRule => (
+            question.rule.as_ref().unwrap_or(&question.subject),
+            "This rule would hold until you quit.".into(),
+            "Add it? [y/N]",
+        ),
     };
     let readiness = match (asking.stage, armed) {
         (Stage::WritingNote, _) => span("", DIM),
@@ -38,20 +45,20 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer, now: Instant) {
     };
     let closing = [
         Row::blank(),
-        Row::of(vec![span(format!("Asking because {}.", question.why), PLAIN)]),
-        Row::of(vec![span(prompt, if armed { BOLD } else { DIM }), readiness]),
+        Row::of(vec![span(why, PLAIN)]),
+        Row::cut(vec![span(prompt, if armed { BOLD } else { DIM }), readiness]),
     ];
-    let closing = render::layout(&closing, room);
-    if asking.laid_out.as_ref().is_none_or(|(width, _)| *width != room) {
-        asking.laid_out =
-            Some((room, render::layout(&render::plain(&text::revealed(&question.subject), ACCENT), room)));
-    }
-    let subject = asking.laid_out.as_ref().map_or(&[][..], |(_, lines)| lines);
+    let mut closing = render::layout(&closing, room);
+    closing.drain(..closing.len().saturating_sub((usize::from(area.height) - border).div_ceil(2)));
+    asking.laid_out.take_if(|(made_for, _)| *made_for != (room, asking.stage));
+    let lay_out = || ((room, asking.stage), render::layout(&render::plain(&text::revealed(subject), ACCENT), room));
+    let subject = &asking.laid_out.get_or_insert_with(lay_out).1;
 
-    let height = (subject.len() + closing.len() + 2).min(area.height.into()) as u16;
-    let area = Rect { x: area.x + (area.width - width) / 2, y: area.bottom() - height, width, height };
-    let shown = usize::from(height).saturating_sub(closing.len() + 2);
-    asking.scroll = asking.scroll.min(subject.len().saturating_sub(shown));
+    let height = (subject.len() + closing.len() + border).min(area.height.into());
+    let area =
+        Rect { x: area.x + (area.width - width) / 2, y: area.bottom() - height as u16, width, height: height as u16 };
+    let shown = height - closing.len() - border;
+    asking.scroll = asking.scroll.min(subject.len() - shown);
 
     let mut frame = theme::frame(NEEDS_YOU).title(theme::title("Permission", NEEDS_YOU));
     if let Some(timeout) = question.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
@@ -65,8 +72,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer, now: Instant) {
         );
     }
     clear(area, buffer);
-    let mut inside = if height > 3 { framed(frame, area, buffer) } else { area };
-    let bottom = take_bottom(&mut inside, closing.len() as u16);
-    render::draw(&closing[closing.len() - usize::from(bottom.height)..], bottom, buffer);
+    let mut inside = if has_frame { framed(frame, area, buffer) } else { area };
+    render::draw(&closing, take_bottom(&mut inside, closing.len() as u16), buffer);
     render::draw(&subject[asking.scroll..], inside, buffer);
 }

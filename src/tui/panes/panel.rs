@@ -6,7 +6,7 @@ use ratatui::{buffer::Buffer, layout::Rect, text::Line, widgets::Block};
 
 use super::{framed, take_top};
 use crate::{
-    goal::{ChangeKind, GoalState, Phase},
+    goal::{Change, ChangeKind, GoalState, Phase},
     protocol::{Activity, State},
     text,
     tui::{
@@ -181,6 +181,9 @@ impl<'a> Panel<'a> {
             let left = seconds - self.now.saturating_duration_since(self.app.activity_heard).as_secs_f64();
             alert("↻", format!("Retrying in {:.0}s: {reason}", left.max(0.0).ceil()), WARN);
         }
+        if let Some(round) = summary.progress.rewound {
+            alert("↶", format!("Rewound to round {round}; not checked since"), WARN);
+        }
         let Some(goal) = self.goal.filter(|goal| goal.phase.is_active()) else { return rows };
         if let Some(outcome) = summary.progress.outcome.as_ref().filter(|_| !summary.is_busy()) {
             let (mark, _, style) = theme::of_status(outcome.status);
@@ -301,14 +304,8 @@ impl<'a> Panel<'a> {
     }
 
     fn files(&self) -> Vec<Row> {
-        let progress = &self.app.summary.progress;
-        let (known, count) = progress.rounds.back().map_or((&[][..], 0), |round| (&round.files[..], round.file_count));
-        let since = progress.written.iter().filter(|path| known.iter().all(|change| change.path != **path));
-        let files = known
-            .iter()
-            .map(|change| (change.kind, &change.path))
-            .chain(since.clone().map(|path| (ChangeKind::Changed, path)));
-        let rows = files.take(20).map(|(kind, path)| {
+        let (files, count) = self.app.summary.progress.files();
+        let rows = files.iter().take(20).map(|Change { kind, path }| {
             let mark = match kind {
                 ChangeKind::Added => span("+ ", GOOD),
                 ChangeKind::Changed => span("~ ", WARN),
@@ -316,7 +313,6 @@ impl<'a> Panel<'a> {
             };
             Row::cut(vec![mark, span(path, PLAIN)])
         });
-        let count = count + since.clone().count();
         (count > 0).then(|| Row::cut(labelled("Files changed", count))).into_iter().chain(rows).collect()
     }
 

@@ -107,7 +107,12 @@ impl Writer {
                 self.start_block();
                 self.rows.push(Row::Rule);
             }
-            Event::TaskListMarker(done) => self.line.push(Span::raw(if done { "[x] " } else { "[ ] " })),
+            Event::TaskListMarker(done) => self
+                .margins
+                .iter_mut()
+                .last()
+                .into_iter()
+                .for_each(|(_, marker)| *marker = Some(span(if done { "☑ " } else { "☐ " }, DIM))),
         }
     }
 

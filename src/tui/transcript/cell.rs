@@ -37,6 +37,8 @@ pub struct Tool {
     pub state: ToolState,
     /// Whether a blank line comes first.
     pub spaced: bool,
+    /// The user ran it to see its output, so less of that is folded.
+    pub is_users: bool,
 }
 
 pub enum ToolState {
@@ -202,7 +204,8 @@ impl Tool {
                 (span("● ", ACCENT), time, output_rows(tail, (!open).then_some(FOLDED_LIVE)))
             }
             ToolState::Done(output) => {
-                let (right, body) = result_rows(output, open);
+                let (right, body) =
+                    result_rows(output, open || (self.is_users && output.content.lines().count() <= 25));
                 (theme::tick(!output.is_error && output.exit_code.unwrap_or(0) == 0), right, body)
             }
         };
@@ -248,7 +251,7 @@ fn result_rows(output: &ToolOutput, open: bool) -> (Spans, Vec<Row>) {
         )
     } else {
         let lines = output.content.lines().count();
-        let right = vec![span(format!("{} · {time}", text::count(lines, "line")), DIM)];
+        let right = vec![span(if lines > 1 { format!("{lines} lines · {time}") } else { time }, DIM)];
         (right, if open || lines == 1 { output_rows(&output.content, (!open).then_some(1)) } else { Vec::new() })
     }
 }

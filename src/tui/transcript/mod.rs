@@ -54,14 +54,24 @@ impl Transcript {
                 self.say(Voice::User, "/goal resume")
             }
             Event::User { origin: Origin::Goal, .. } => {}
-            // The gate's own cell has said it, and so has the output of `!command`.
-            Event::User { text, .. }
-                if text.starts_with("[Goal still active]") || text.starts_with("[The user ran") => {}
+            // The gate's own cell has said it, and so have those of `!command` and `/rewind`.
+            Event::User { text, .. } if text.starts_with("[Goal still active]") || text.starts_with("[The user r") => {}
             Event::User { text, .. } => self.push(Content::Aside(text::head_and_tail(text, 10_000).into_owned())),
             Event::TextDelta { text } => self.stream(Voice::Reply, text),
             Event::ThinkingDelta { text } => self.stream(Voice::Thinking, text),
             Event::Discarded => self.discard_stream(),
             Event::Assistant { content } => self.complete(content),
+            Event::ShellStarted { id, command } => {
+                let state = ToolState::Running { since: now, tail: String::new() };
+                self.push(Content::Tool(Tool {
+                    id: id.clone(),
+                    name: "!".into(),
+                    subject: command.clone(),
+                    state,
+                    spaced: true,
+                    is_users: true,
+                }));
+            }
             Event::ToolStarted { id } => {
                 self.update_tool(id, |state| *state = ToolState::Running { since: now, tail: String::new() })
             }
@@ -76,7 +86,7 @@ impl Transcript {
             }
             Event::GoalStatus(goal) if goal.id != self.goal_id => {
                 self.goal_id.clone_from(&goal.id);
-                self.say(Voice::User, &format!("/goal {}", goal.condition));
+                self.say(Voice::User, &goal.command_line());
             }
             Event::Gate(round) => self.push(Content::Gate(round.clone())),
             Event::Compacted { how, .. } => self.push(Content::Aside(format!("Context compacted: {how}"))),
@@ -94,6 +104,15 @@ impl Transcript {
     }
 
     fn end(&mut self, outcome: &Outcome) {
+        // A command of the user's that was interrupted gets no result of its own.
+        let is_cut_off = |cell: &&mut Cell| {
+            matches!(&cell.content, Content::Tool(Tool { is_users: true, state: ToolState::Running { .. }, .. }))
+        };
+        if let Some(Content::Tool(tool)) =
+            self.cells.last_mut().filter(is_cut_off).filter(|_| outcome.status != Status::Allow).map(Cell::edit)
+        {
+            tool.state = ToolState::Done(crate::protocol::ToolOutput::error("Interrupted."));
+        }
         let was_said = matches!(self.cells.last().map(|cell| &cell.content), Some(Content::Gate(round)) if round.reason == outcome.reason);
         let reason = if was_said { String::new() } else { text::head_and_tail(&outcome.reason, 4000).into_owned() };
         match outcome.status {
@@ -131,7 +150,14 @@ impl Transcript {
                     text::brief(&call.name, 80),
                     text::head_and_tail(&subject_of(call), 10_000).into_owned(),
                 );
-                self.push(Content::Tool(Tool { id, name, subject, state: ToolState::Waiting, spaced }));
+                self.push(Content::Tool(Tool {
+                    id,
+                    name,
+                    subject,
+                    state: ToolState::Waiting,
+                    spaced,
+                    is_users: false,
+                }));
             }
             _ => {}
         }

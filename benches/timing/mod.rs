@@ -1,0 +1,24 @@
+//! Wall-clock medians, printed a line each.
+#![allow(dead_code, reason = "each benchmark uses different parts")]
+
+use std::time::{Duration, Instant};
+
+pub fn time<T>(work: impl FnOnce() -> T) -> Duration {
+    let start = Instant::now();
+    std::hint::black_box(work());
+    start.elapsed()
+}
+
+pub fn middle(samples: impl IntoIterator<Item = Duration>) -> Duration {
+    let mut samples: Vec<_> = samples.into_iter().collect();
+    samples.sort();
+    samples[samples.len() / 2]
+}
+
+pub fn median<T>(runs: usize, mut work: impl FnMut() -> T) -> Duration {
+    middle((0..runs).map(|_| time(&mut work)))
+}
+
+pub fn show(what: &str, time: Duration) {
+    println!("{what:58}{:>10.2} ms", time.as_secs_f64() * 1000.0);
+}

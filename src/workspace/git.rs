@@ -1,0 +1,64 @@
+//! The user's own repositories.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use crate::text;
+
+/// The top of the repository that `folder` is in.
+pub fn top(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|top| fs::symlink_metadata(top.join(".git")).is_ok())
+}
+
+fn follow(file: &Path, base: &Path) -> Option<PathBuf> {
+    base.join(text::read_optional(file).ok()??.trim().trim_start_matches("gitdir: ")).canonicalize().ok()
+}
+
+/// Where `HEAD` and the index are. For a linked worktree or a submodule, `.git` only points there.
+pub fn own_directory(folder: &Path) -> Option<PathBuf> {
+    let top = top(folder)?;
+    follow(&top.join(".git"), top).or(Some(top.join(".git")))
+}
+
+/// Where objects, hooks and config are. A command can rewrite `.git`, so it is believed only if the other end agrees.
+pub fn common_directory(folder: &Path) -> Option<PathBuf> {
+    let (top, own) = (top(folder)?, own_directory(folder)?);
+    let marker = top.join(".git");
+    let is_submodule = top.ancestors().skip(1).any(|outer| own.starts_with(outer.join(".git/modules")));
+    if is_submodule || fs::symlink_metadata(&marker).ok()?.is_dir() {
+        return Some(own);
+    }
+    let is_worktree = follow(&own.join("gitdir"), &own) == Some(marker);
+    let common = own.parent().filter(|parent| is_worktree && parent.ends_with("worktrees"))?.parent()?;
+    common.join("objects").is_dir().then(|| common.to_owned())
+}
+
+/// The branch that is checked out, read without starting git.
+pub fn branch(folder: &Path) -> Option<String> {
+    let head = text::read_optional(&own_directory(folder)?.join("HEAD")).ok()??;
+    Some(head.trim().strip_prefix("ref: refs/heads/").unwrap_or(text::head(&head, 7)).to_owned())
+}
+
+/// Git, with no hook or monitor that the repository's configuration could make it run.
+pub fn command(folder: &Path) -> Command {
+    let mut git = Command::new("git");
+    git.current_dir(folder).args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).stdin(Stdio::null());
+    git
+}
+
+/// A git command's output, or its complaint as an error.
+pub fn output(git: &mut Command) -> io::Result<Vec<u8>> {
+    checked(git.output().map_err(explain_missing)?)
+}
+
+pub fn checked(output: std::process::Output) -> io::Result<Vec<u8>> {
+    let complaint = || io::Error::other(format!("git: {}", text::brief(&String::from_utf8_lossy(&output.stderr), 400)));
+    if output.status.success() { Ok(output.stdout) } else { Err(complaint()) }
+}
+
+pub fn explain_missing(error: io::Error) -> io::Error {
+    if error.kind() == io::ErrorKind::NotFound { io::Error::other("git is not on PATH") } else { error }
+}

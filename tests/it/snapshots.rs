@@ -1,0 +1,75 @@
+//! Snapshots, `/diff` and `/rewind`.
+
+use crate::support::*;
+
+const TREE: &str = "find . -name .git -prune -o -type l -exec ls -d {} + -o -type f -exec cksum {} + | sort; find . -name .git -prune -o -type f -perm -100 -print";
+
+#[test]
+fn a_rewind_is_exact_and_can_be_undone() {
+    let mut rig = Rig::new();
+    rig.put(".gitattributes", "* text=auto filter=spy\n");
+    rig.put("crlf.txt", "a\r\nb\r\n");
+    rig.put("odd \"名\"\n.bin", [0, 255]);
+    rig.sh("echo '*.log' > .gitignore; echo kept > tracked.log; git add -f tracked.log; ln -s crlf.txt link; mkdir dir; echo x > dir/f; echo x > run; chmod +x run");
+    rig.sh("git init -q nested; echo inner > nested/file; git config filter.spy.clean 'touch ../spied; cat'");
+    let (before, index) = (rig.sh(TREE), rig.sh("cksum .git/index; git for-each-ref"));
+    let mess = "for f in crlf.txt odd* tracked.log nested/file; do echo no > \"$f\"; done; rm -r link dir; echo x > dir; chmod -x run; mkdir new; echo x > new/f";
+    rig.script([bash(mess)], []).run(&["--yes", "/goal x"]);
+    let after = rig.sh(TREE);
+
+    assert_eq!((rig.run(&["-c", "/rewind 0"]).code, rig.sh(TREE)), (2, after.clone()));
+    assert_has(
+        &rig.run(&["-c", "--yes", "/rewind 0"]).out,
+        &["delete new/f", "overwrite crlf.txt", "Commits stay", "/rewind 2"],
+    );
+    assert_eq!(rig.sh(TREE), before);
+    rig.run(&["-c", "--yes", "/rewind 2"]);
+    assert_eq!((rig.sh(TREE), rig.sh("cksum .git/index; git for-each-ref"), rig.get("../spied")), (after, index, None));
+    rig.run(&["-c", "next"]);
+    assert!(rig.worker().last().unwrap().mentions("rewound the files to round 0"));
+}
+
+#[test]
+fn ignore_rules_are_those_of_round_zero_and_keys_are_never_stored() {
+    let mut rig = Rig::new();
+    rig.put(".gitignore", "*.log\n");
+    let work = "echo hidden.txt > .gitignore; echo x | tee hidden.txt a.log .env .git/hooks/pre-commit; mkdir __pycache__; echo x > __pycache__/a";
+    rig.script([bash(work)], []).run(&["/goal x"]);
+    assert_eq!(
+        rig.judge()[0].facts()["files"],
+        json!(["added .git/hooks/pre-commit", "changed .gitignore", "added hidden.txt"])
+    );
+    let diff = rig.run(&["-c", "/diff"]).out;
+    assert!(diff.contains("+hidden.txt") && !diff.contains(".env") && !diff.contains("a.log"), "{diff}");
+}
+
+#[test]
+fn a_plain_folder_works_and_a_machine_without_git_says_so() {
+    let mut rig = Rig::new();
+    std::fs::rename(rig.work.join(".git"), rig.root.join("moved")).unwrap();
+    rig.script([write("a", "1")], []).run(&["/goal x"]);
+    assert_eq!(rig.judge()[0].facts()["files"], json!(["added a"]));
+
+    rig.sh("ln -s \"$(command -v bash)\" ../../bin/bash");
+    let path = rig.root.join("bin").display().to_string();
+    let ran = rig.script([bash("echo 2 > a")], []).set("PATH", &path).run(&["/goal --protect a --rounds 1 x"]);
+    assert_has(&ran.err, &["without snapshots (git is not on PATH)"]);
+    assert_eq!(ran.ending(), ("limit", 4));
+}
+
+#[test]
+fn from_a_subfolder_a_rewind_removes_a_planted_hook_and_spares_the_users_ignored_files() {
+    let mut rig = Rig::new();
+    rig.sh(
+        "mkdir sub; echo '*.db' > .gitignore; echo mine > sub/data.db; umask 077; echo key > sub/private; sleep 0.05",
+    );
+    rig.work.push("sub");
+    rig.script([bash("git add -f data.db; rm private; echo x > ../.git/hooks/pre-commit")], [])
+        .run(&["--yes", "/goal x"]);
+    assert_eq!(rig.judge()[0].facts()["files"], json!(["added .git/hooks/pre-commit", "deleted private"]));
+    rig.run(&["-c", "--yes", "/rewind 0"]);
+    assert_eq!(
+        (rig.get("../.git/hooks/pre-commit"), rig.sh("cat data.db; stat -c %a private").as_str()),
+        (None, "mine\n600\n")
+    );
+}
