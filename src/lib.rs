@@ -20,6 +20,13 @@ mod signals;
 
 pub mod session;
 
+mod hooks;
+mod knowledge;
+mod mcp;
+mod schedule;
+mod team;
+mod workflow;
+
 mod permission;
 mod tools;
 

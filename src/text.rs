@@ -86,6 +86,22 @@ pub fn revealed(text: &str) -> String {
     shown
 }
 
+/// What is inside a Markdown fence, or the text itself if it has none.
+pub fn unfenced(text: &str) -> &str {
+    let fenced = text.trim().strip_prefix("```").and_then(|inside| inside.strip_suffix("```"));
+    fenced.map_or(text, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic())).trim()
+}
+
+/// A name that is safe as a file's and a branch's.
+pub fn plain_name(name: &str) -> Result<&str, String> {
+    let is_plain = name.starts_with(char::is_alphanumeric)
+        && name.len() <= 64
+        && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    is_plain
+        .then_some(name)
+        .ok_or_else(|| format!("`{}` won't do as a name: use up to 64 letters, digits, - and _.", brief(name, 80)))
+}
+
 /// `47s`, `3m 05s` or `2h 10m`.
 pub fn duration(time: Duration) -> String {
     match time.as_secs() {

@@ -70,6 +70,11 @@ impl Events {
         let _ = slot.map(|slot| slot.send(event));
     }
 
+    /// For text that is stored somewhere other than the log.
+    pub fn mask(&self, text: &str) -> String {
+        self.shared.secrets.mask(text).into_owned()
+    }
+
     fn masked(&self, event: Event) -> (Event, String) {
         let line = serde_json::to_string(&event).unwrap_or_default();
         match self.shared.secrets.mask(&line) {

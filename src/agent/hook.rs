@@ -24,6 +24,9 @@ pub trait Hook: Send + Sync {
         ControlFlow::Continue(())
     }
 
+    /// Hears what each of this agent's replies cost.
+    fn spent(&self, tokens: u64) {}
+
     /// `PreToolUse`: may change the call, or refuse it with a result for the model.
     async fn pre_tool_use(&self, call: &mut Call<'_>) -> Result<(), String> {
         Ok(())

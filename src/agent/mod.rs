@@ -11,6 +11,7 @@ mod hook;
 mod inbox;
 mod limits;
 mod reply;
+mod spawn;
 mod tool;
 
 use std::{
@@ -24,6 +25,7 @@ pub use history::History;
 pub use hook::{Advice, Call, Hook, Stop, Stopping};
 pub use inbox::{Expected, Inbox};
 pub use limits::{RepeatLimit, TurnLimit};
+pub use spawn::{Blueprint, Equipment, Extension, Reaction, Spawner};
 pub use tool::{AnyTool, Context, Effect, Tool, ToolResult, Toolbox};
 
 use crate::{

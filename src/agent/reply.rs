@@ -66,6 +66,7 @@ impl Agent {
         match self.model.complete(&request, &Progressing::streaming(&self.context.events)).await {
             Ok(reply) => {
                 self.history.calibrate(reply.usage.prompt());
+                self.hooks.iter().for_each(|hook| hook.spent(reply.usage.spent()));
                 self.take(reply).await
             }
             Err(error) => self.recover(error).await,

@@ -53,6 +53,10 @@ impl Context {
         self.folder.lock().clone()
     }
 
+    pub fn move_to(&self, folder: PathBuf) {
+        *self.folder.lock() = folder;
+    }
+
     pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
         workspace::resolve(&self.folder(), Path::new(path)).map_err(|error| format!("{path}: {error}"))
     }
@@ -130,6 +134,9 @@ fn schema_of<T: JsonSchema>() -> Value {
     let trim = |schema: &mut Schema| {
         for noise in ["title", "format", "minimum", "default"] {
             schema.remove(noise);
+        }
+        if schema.get("description").is_some_and(|text| text == "") {
+            schema.remove("description");
         }
         // An optional field is one that isn't required; it needn't be nullable as well.
         if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {

@@ -97,6 +97,12 @@ pub enum Action {
     },
     /// Watch every session on this machine
     Board,
+    /// Show each setting and where it came from, and try the endpoint, git and the sandbox
+    Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
 }
 
 #[derive(Clone, Subcommand)]

@@ -2,6 +2,7 @@
 
 mod args;
 mod demo;
+mod doctor;
 mod run;
 mod sessions;
 mod trust;
@@ -9,7 +10,7 @@ mod trust;
 use std::{io, process::ExitCode};
 
 use args::{Action, Args};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::{
     config::ConfigError,
@@ -62,6 +63,13 @@ async fn dispatch(args: &Args) -> Result<u8, Failure> {
         None => run::run(args.clone()).await,
         Some(Action::Demo) => demo::run(args).await,
         Some(Action::Board) => run::board(args.clone()).await,
+        Some(Action::Doctor) => doctor::run(args).await,
+        Some(Action::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Args::command(), "goalgate", &mut script);
+            Ok(io::Write::write_all(&mut io::stdout(), &script).map(|()| 0)?)
+        }
+        Some(Action::Man) => Ok(clap_mangen::Man::new(Args::command()).render(&mut io::stdout()).map(|()| 0)?),
         Some(Action::Trust) => trust::record().map(|()| 0),
         Some(Action::Report { id }) => sessions::report(id.as_deref(), args.json).map(|()| 0),
         Some(Action::Sessions { all, action }) => sessions::manage(*all, action.as_ref()).map(|()| 0),

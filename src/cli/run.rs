@@ -20,14 +20,19 @@ pub struct Ended {
     next: Option<Picked>,
 }
 
+pub fn read_sources(args: &Args) -> Result<Sources, Failure> {
+    let mut sources = Sources::read(&working_folder()?, Dirs::locate()?)?;
+    sources.variables.set(Source::Flag, "MODEL_ID", args.model.as_deref().unwrap_or_default());
+    Ok(sources)
+}
+
 pub async fn run(mut args: Args) -> Result<u8, Failure> {
     let mut first = args.prompt.as_deref().map(Command::parse).transpose().map_err(Failure::Usage)?;
     if first.is_none() && !args.wants_dashboard() {
         return Err(Failure::Usage("without the dashboard, a prompt is needed: goalgate \"/goal CONDITION\"".into()));
     }
     loop {
-        let mut sources = Sources::read(&working_folder()?, Dirs::locate()?)?;
-        sources.variables.set(Source::Flag, "MODEL_ID", args.model.as_deref().unwrap_or_default());
+        let sources = read_sources(&args)?;
         if first.is_none() && sources.is_blank() {
             match tui::set_up(&sources.dirs).await? {
                 SetUp::Saved => continue,

@@ -7,7 +7,10 @@ use std::{
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::ConfigError;
+use super::{
+    ConfigError,
+    extensions::{HOOK_POINTS, HookGroup, McpServer},
+};
 use crate::text;
 
 /// Unknown top-level keys pass, so that a file written for Claude Code can be pasted in.
@@ -16,6 +19,8 @@ use crate::text;
 pub struct SettingsFile {
     pub permissions: Permissions,
     pub allow_write: Vec<PathBuf>,
+    pub hooks: BTreeMap<String, Vec<HookGroup>>,
+    pub mcp_servers: BTreeMap<String, McpServer>,
     pub prices: BTreeMap<String, Price>,
     /// Action name to key, such as `"clear_goal": "ctrl+k"`.
     pub keys: BTreeMap<String, String>,
@@ -39,7 +44,7 @@ pub struct Price {
 }
 
 /// A JSON file and its text. A file that can't be read is an error: it may hold a deny rule.
-pub fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<(T, String), ConfigError> {
+fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<(T, String), ConfigError> {
     let content = text::read_optional(path).map_err(|error| ConfigError::file(path, error))?.unwrap_or_default();
     if content.trim().is_empty() {
         return Ok((T::default(), content));
@@ -49,13 +54,61 @@ pub fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<(T, Strin
     Ok((parsed, content))
 }
 
+/// The scripts in a `workflows` folder, by name.
+pub fn read_workflows(folder: &Path) -> Result<BTreeMap<String, String>, ConfigError> {
+    let mut scripts = BTreeMap::new();
+    for path in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".js")) {
+            scripts.extend(
+                text::read_optional(&path)
+                    .map_err(|error| ConfigError::file(&path, error))?
+                    .map(|source| (name.to_owned(), source)),
+            );
+        }
+    }
+    Ok(scripts)
+}
+
 impl SettingsFile {
+    /// The file and its text. Hooks that goalgate can't run are taken out, and `notices` says so.
+    pub fn read(path: &Path, notices: &mut Vec<String>) -> Result<(Self, String), ConfigError> {
+        let (mut file, content) = read_json::<Self>(path)?;
+        let mut skipped: Vec<_> = file
+            .hooks
+            .extract_if(.., |point, _| !HOOK_POINTS.contains(&point.as_str()))
+            .map(|(point, _)| point)
+            .collect();
+        for group in file.hooks.values_mut().flatten() {
+            skipped.extend(
+                group.hooks.extract_if(.., |hook| hook.command.is_empty()).map(|_| "one with no command".to_owned()),
+            );
+            group.hooks.iter_mut().for_each(|hook| hook.file = path.display().to_string());
+        }
+        notices.extend((!skipped.is_empty()).then(|| {
+            format!(
+                "{}: goalgate can't run these hooks, so they are skipped: {}",
+                path.display(),
+                text::list(&skipped, 10)
+            )
+        }));
+        Ok((file, content))
+    }
+
     /// What in a project's file needs trust.
     pub fn loosenings(&self) -> Vec<String> {
         let allowed = self.permissions.allow.iter().map(|rule| format!("allow {rule} without asking"));
         let writable = self.allow_write.iter().map(|path| format!("let commands write to {}", path.display()));
         let priced = self.prices.keys().map(|model| format!("set the price of {model}"));
-        allowed.chain(writable).chain(priced).collect()
+        let hooks = self
+            .hooks
+            .iter()
+            .flat_map(|(point, groups)| groups.iter().flat_map(|group| &group.hooks).map(move |hook| (point, hook)));
+        let hooks = hooks.map(|(point, hook)| {
+            format!("at {point}, run: {} {}", hook.command, hook.args.as_deref().unwrap_or_default().join(" "))
+        });
+        let servers =
+            self.mcp_servers.iter().map(|(name, server)| format!("offer the MCP server {name}: {}", server.describe()));
+        allowed.chain(writable).chain(priced).chain(hooks).chain(servers).collect()
     }
 
     /// Only the part that makes things stricter.
@@ -70,5 +123,7 @@ impl SettingsFile {
         self.permissions.allow.extend(project.permissions.allow);
         self.allow_write.extend(project.allow_write);
         self.prices.extend(project.prices);
+        self.mcp_servers.extend(project.mcp_servers);
+        project.hooks.into_iter().for_each(|(point, groups)| self.hooks.entry(point).or_default().extend(groups));
     }
 }

@@ -2,12 +2,14 @@
 
 mod dirs;
 mod endpoint;
+mod extensions;
 mod file;
 mod secrets;
 mod trust;
 mod variables;
 
 use std::{
+    collections::BTreeMap,
     fmt::Display,
     path::{Path, PathBuf},
 };
@@ -15,12 +17,14 @@ use std::{
 pub use dirs::Dirs;
 pub(crate) use dirs::{create_private_dir, write_private};
 pub(crate) use endpoint::{Endpoint, Provider};
-pub(crate) use file::{Price, SettingsFile, read_json};
+pub(crate) use extensions::{HookCommand, HookGroup, McpServer};
+pub(crate) use file::{Price, SettingsFile};
 pub(crate) use secrets::{MASK, Secrets};
 pub(crate) use trust::{Grant, IfUntrusted, Trust};
 pub(crate) use variables::{KEY_NAMES, Source, Variables};
 
-const PROJECT_SETTINGS: &str = ".goalgate/settings.json";
+const PROJECT_FILES: [&str; 2] = [".goalgate/settings.json", ".mcp.json"];
+const PROJECT_WORKFLOWS: &str = ".goalgate/workflows";
 
 /// Why the settings can't be used.
 #[derive(Debug, thiserror::Error)]
@@ -69,8 +73,9 @@ pub struct Settings {
     pub(crate) withheld: Vec<&'static str>,
     pub(crate) secrets: Secrets,
     pub(crate) file: SettingsFile,
-    /// Files that were passed over for want of trust.
-    pub(crate) untrusted: Vec<String>,
+    pub(crate) workflows: BTreeMap<String, String>,
+    /// What was passed over, and why.
+    pub(crate) notices: Vec<String>,
 }
 
 impl Settings {
@@ -87,32 +92,49 @@ pub(crate) struct Sources {
     pub folder: PathBuf,
     pub dirs: Dirs,
     pub variables: Variables,
-    user_file: SettingsFile,
-    project_file: SettingsFile,
-    file_grants: Vec<Grant>,
+    files: Files,
+}
+
+#[derive(Default)]
+struct Files {
+    user: SettingsFile,
+    user_workflows: BTreeMap<String, String>,
+    project: Vec<(&'static str, SettingsFile)>,
+    project_workflows: BTreeMap<String, String>,
+    grants: Vec<Grant>,
+    notices: Vec<String>,
 }
 
 impl Sources {
     pub fn read(folder: &Path, dirs: Dirs) -> Result<Self, ConfigError> {
         let folder = folder.canonicalize().map_err(|error| ConfigError::file(folder, error))?;
-        let (project_file, content) = read_json::<SettingsFile>(&folder.join(PROJECT_SETTINGS))?;
-        let mut file_grants =
-            vec![Grant::new(PROJECT_SETTINGS, &content, project_file.loosenings(), IfUntrusted::Skip)];
-        file_grants.retain(|grant| !grant.effects.is_empty());
-        Ok(Self {
-            variables: Variables::load(&folder, &dirs)?,
-            user_file: read_json(&dirs.config.join("settings.json"))?.0,
-            project_file,
-            file_grants,
-            folder,
-            dirs,
-        })
+        let mut files = Files::default();
+        files.user = SettingsFile::read(&dirs.config.join("settings.json"), &mut files.notices)?.0;
+        files.user_workflows = file::read_workflows(&dirs.config.join("workflows"))?;
+        for name in PROJECT_FILES {
+            let (file, content) = SettingsFile::read(&folder.join(name), &mut files.notices)?;
+            files.grants.push(Grant::new(name, &content, file.loosenings(), IfUntrusted::Skip));
+            files.project.push((name, file));
+        }
+        files.project_workflows = file::read_workflows(&folder.join(PROJECT_WORKFLOWS))?;
+        let offers = files
+            .project_workflows
+            .keys()
+            .map(|name| format!("offer the workflow {name}.js, which can start agents"))
+            .collect();
+        files.grants.push(Grant::new(
+            PROJECT_WORKFLOWS,
+            &serde_json::json!(files.project_workflows).to_string(),
+            offers,
+            IfUntrusted::Skip,
+        ));
+        files.grants.retain(|grant| !grant.effects.is_empty());
+        Ok(Self { variables: Variables::load(&folder, &dirs)?, files, folder, dirs })
     }
 
     /// Only these variables, and no file.
     pub fn fixed(folder: PathBuf, dirs: Dirs, variables: Variables) -> Self {
-        let (user_file, project_file, file_grants) = Default::default();
-        Self { folder, dirs, variables, user_file, project_file, file_grants }
+        Self { folder, dirs, variables, files: Files::default() }
     }
 
     /// Whether this is a first run: nothing says which model or server to use.
@@ -150,7 +172,7 @@ impl Sources {
             effects.push(self.secrets().mask(&effect).into_owned());
         }
         let dotenv = (!effects.is_empty()).then(|| Grant::new(".env", &content, effects, IfUntrusted::Stop));
-        Ok(dotenv.into_iter().chain(self.file_grants.iter().cloned()).collect())
+        Ok(dotenv.into_iter().chain(self.files.grants.iter().cloned()).collect())
     }
 
     pub fn resolve(&self, trust: &Trust) -> Result<Settings, ConfigError> {
@@ -161,9 +183,15 @@ impl Sources {
                 IfUntrusted::Skip => untrusted.push(grant.file),
             }
         }
-        let mut file = self.user_file.clone();
-        let project = self.project_file.clone();
-        file.merge(if untrusted.iter().any(|name| name == PROJECT_SETTINGS) { project.tightenings() } else { project });
+        let is_trusted = |name: &str| !untrusted.iter().any(|file| file == name);
+        let (mut file, mut workflows) = (self.files.user.clone(), self.files.user_workflows.clone());
+        for (name, project) in self.files.project.iter().cloned() {
+            file.merge(if is_trusted(name) { project } else { project.tightenings() });
+        }
+        workflows.extend(self.files.project_workflows.clone().into_iter().filter(|_| is_trusted(PROJECT_WORKFLOWS)));
+        let skipped = untrusted.iter().map(|file| {
+            format!("{file} would loosen the rules or run code; that part is skipped until you run `goalgate trust`.")
+        });
 
         let variables = &self.variables;
         let [worker_provider, evaluator_provider] = self.providers()?;
@@ -191,7 +219,8 @@ impl Sources {
             withheld: KEY_NAMES.into_iter().filter(|name| !passed.split([',', ' ']).any(|p| p == *name)).collect(),
             secrets: self.secrets(),
             file,
-            untrusted,
+            workflows,
+            notices: skipped.chain(self.files.notices.iter().cloned()).collect(),
         })
     }
 }

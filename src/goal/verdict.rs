@@ -71,9 +71,7 @@ impl FromStr for Verdict {
 
     /// Reads one JSON object, bare or fenced.
     fn from_str(answer: &str) -> Result<Self, String> {
-        let answer = answer.trim();
-        let fenced = answer.strip_prefix("```").and_then(|inside| inside.strip_suffix("```"));
-        let json = fenced.map_or(answer, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim());
+        let json = text::unfenced(answer);
         if !json.starts_with('{') {
             return Err("it is not a JSON object".into());
         }

@@ -30,6 +30,7 @@ impl Closing {
         self.summary.apply(event);
         match event {
             Event::Output { text, .. } if self.outputs.len() < KEPT_OUTPUTS => self.outputs.push(text.clone()),
+            Event::Edit { path } => self.outputs.push(format!("Edit {path}")),
             Event::ShellStarted { .. } => self.is_users_command = true,
             Event::ToolFinished { output, .. } if std::mem::take(&mut self.is_users_command) => {
                 self.outputs.push(output.content.clone())

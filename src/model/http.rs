@@ -17,6 +17,26 @@ const STREAM_LIMIT: usize = 256 << 20;
 const EVENT_LIMIT: usize = 16 << 20;
 const ERROR_BODY_LIMIT: usize = 64 << 10;
 
+/// A client for one server, which follows no redirect to another.
+pub fn http_client(url: &reqwest::Url) -> reqwest::Result<Client> {
+    let origin = url.origin();
+    let same_origin = redirect::Policy::custom(move |attempt| {
+        if attempt.url().origin() == origin && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
+    });
+    let mut builder = Client::builder()
+        .user_agent(concat!("goalgate/", env!("CARGO_PKG_VERSION")))
+        .redirect(same_origin)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(SILENCE_TIMEOUT);
+    if url.scheme() == "http" {
+        builder = builder.tls_certs_only([]);
+    }
+    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        builder = builder.no_proxy();
+    }
+    builder.build()
+}
+
 /// One server. The client is built on first use, since loading root certificates is slow.
 pub struct Server {
     pub endpoint: Endpoint,
@@ -28,33 +48,10 @@ impl Server {
         Self { endpoint, client: OnceCell::new() }
     }
 
-    fn build_client(&self) -> reqwest::Result<Client> {
-        let url = &self.endpoint.url;
-        let origin = url.origin();
-        let same_origin = redirect::Policy::custom(move |attempt| {
-            if attempt.url().origin() == origin && attempt.previous().len() < 5 {
-                attempt.follow()
-            } else {
-                attempt.stop()
-            }
-        });
-        let mut builder = Client::builder()
-            .user_agent(concat!("goalgate/", env!("CARGO_PKG_VERSION")))
-            .redirect(same_origin)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(SILENCE_TIMEOUT);
-        if url.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            builder = builder.no_proxy();
-        }
-        builder.build()
-    }
-
     pub async fn post(&self, path: &str, body: &impl serde::Serialize) -> Result<RequestBuilder, ModelError> {
         let fatal = |error: &dyn Error| ModelError::new(ErrorKind::Fatal, root_cause(error));
-        let client = self.client.get_or_try_init(|| async { self.build_client() }).await.map_err(|e| fatal(&e))?;
+        let client =
+            self.client.get_or_try_init(|| async { http_client(&self.endpoint.url) }).await.map_err(|e| fatal(&e))?;
         let mut url = self.endpoint.url.clone();
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
         let body = serde_json::to_vec(body).map_err(|error| fatal(&error))?;

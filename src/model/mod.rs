@@ -12,6 +12,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 pub use error::{ErrorKind, ModelError};
+pub(crate) use http::http_client;
 pub(crate) use message::text_of;
 pub use message::{Block, Message, Role, ToolUse, Usage};
 use serde::Serialize;
@@ -142,6 +143,14 @@ impl Models {
             evaluator: Arc::new(retry::Retrying::new(on_server(&second.0, &evaluator.id), None, second.1)),
         }
     }
+}
+
+/// Sends one small request, to see whether a model answers.
+pub(crate) async fn probe(model: &dyn Model) -> Result<(), String> {
+    let request =
+        Request { system: "Answer in one word.", tools: &[], messages: &[Message::user("Ready?")], max_tokens: 16 };
+    let answer = tokio::time::timeout(Duration::from_secs(60), model.complete(&request, &())).await;
+    answer.map_err(|_| "no answer came in a minute".to_owned())?.map(drop).map_err(|error| error.message)
 }
 
 fn on_server(server: &Arc<http::Server>, id: &str) -> Arc<dyn Model> {

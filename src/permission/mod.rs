@@ -11,6 +11,7 @@ use std::{
 pub use asker::{Approver, Asker};
 use async_trait::async_trait;
 use parking_lot::RwLock;
+pub use rules::alias_of;
 use rules::{Access, Rule};
 
 use crate::{
@@ -133,6 +134,20 @@ impl Permissions {
         let allowed =
             |rules: &[Rule]| paths.iter().all(|path| rules.iter().any(|rule| rule.matches_path(access, path, &folder)));
         self.weigh(call.name, catches, allowed, own)
+    }
+
+    /// Whether a rule, such as a hook's `if`, is about this call. One that can't be read is about every call.
+    pub fn rule_covers(&self, rule: &str, call: &Call<'_>) -> bool {
+        let (Ok(rule), folder) = (Rule::parse(rule, &self.home), call.context.folder()) else { return true };
+        let on_path =
+            |path: &str, access| call.context.resolve(path).is_ok_and(|path| rule.matches_path(access, &path, &folder));
+        rule.names_tool(call.name)
+            || match call.effect() {
+                Effect::Run(line, _) => Script::parse(&line).commands.iter().any(|command| rule.catches(command)),
+                Effect::Read(path) => on_path(&path, Access::Read),
+                Effect::Write(path) => on_path(&path, Access::Edit),
+                Effect::Internal | Effect::External => false,
+            }
     }
 
     /// Whether a search must pass over this file, since it couldn't be read without a word from the user.

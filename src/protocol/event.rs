@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Round};
+use super::{Outcome, PlanView, Round, TaskView, Todo};
 use crate::{
     goal::{Change, CheckResult, CommandRun, GoalState, Spend, Spender},
     model::{Block, Message, ToolUse, Usage},
@@ -53,7 +53,15 @@ pub enum Event {
     /// A call was refused.
     Denied { subject: String },
     /// A model call ended. `goal` is what the active goal has spent in all.
-    Usage { spender: Spender, model: String, usage: Usage, cost: Option<f64>, goal: Option<Spend> },
+    Usage {
+        spender: Spender,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        agent: Option<String>,
+        model: String,
+        usage: Usage,
+        cost: Option<f64>,
+        goal: Option<Spend>,
+    },
     /// How many tokens of its window the conversation takes.
     Context { used: u64, window: u64 },
     /// The goal's state changed.
@@ -70,6 +78,16 @@ pub enum Event {
     Answered { id: u64 },
     /// What a job, teammate or workflow is doing; `None` once it has ended.
     Helper { name: String, doing: Option<String> },
+    /// The worker's whole list of todos.
+    Todos { todos: Vec<Todo> },
+    /// A task is new, or has changed.
+    Task(TaskView),
+    /// The plans that are waiting for review.
+    Plans { plans: Vec<PlanView> },
+    /// The slash commands that skills and other extensions add, and what each does.
+    Commands { commands: Vec<(String, String)> },
+    /// The user asked to edit this file.
+    Edit { path: String },
     /// An event of a sub-agent, teammate or workflow agent.
     Agent { name: String, event: Box<Event> },
     /// Something that the user should know.
@@ -92,6 +110,10 @@ impl Event {
             | Self::Context { .. }
             | Self::Check(_)
             | Self::Helper { .. }
+            | Self::Task(_)
+            | Self::Plans { .. }
+            | Self::Commands { .. }
+            | Self::Edit { .. }
             | Self::Notice { .. }
             | Self::Output { .. } => false,
             Self::Agent { event, .. } => event.is_lasting(),

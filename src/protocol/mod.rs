@@ -4,10 +4,12 @@ mod command;
 mod event;
 mod outcome;
 mod summary;
+mod work;
 
 pub(crate) use command::SLASH_COMMANDS;
 pub use command::{Answer, Command};
 pub(crate) use event::subject_of;
 pub use event::{Activity, Event, Format, Origin, Question, ToolOutput};
 pub use outcome::{Outcome, Round, Status};
-pub(crate) use summary::{State, Summary};
+pub(crate) use summary::{State, Summary, helper_of};
+pub use work::{PlanView, Stage, TaskView, Todo};

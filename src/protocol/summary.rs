@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Activity, Event, Outcome, Question, Round, Status};
+use super::{Activity, Event, Outcome, PlanView, Question, Round, Stage, Status, TaskView, Todo};
 use crate::{
     goal::{Change, CheckResult, CommandLog, GoalState, Phase, Spender},
     model::Usage,
@@ -22,6 +22,11 @@ pub struct Summary {
     pub questions: VecDeque<Question>,
     /// What each job, teammate and workflow is doing.
     pub helpers: BTreeMap<String, String>,
+    pub todos: Vec<Todo>,
+    pub tasks: BTreeMap<String, TaskView>,
+    pub plans: Vec<PlanView>,
+    /// What each agent other than the lead has spent. A workflow's agents count as one.
+    pub agent_tokens: BTreeMap<String, u64>,
     /// How the last run ended; `None` while one is going.
     pub outcome: Option<Outcome>,
     /// Tokens used, and the window.
@@ -50,7 +55,13 @@ pub struct Progress {
 
 impl Summary {
     pub fn apply(&mut self, event: &Event) {
+        if let Event::Usage { agent: Some(agent), usage, .. } = event {
+            *self.agent_tokens.entry(helper_of(agent).to_owned()).or_default() += usage.spent();
+        }
         match event {
+            Event::Todos { todos } => self.todos.clone_from(todos),
+            Event::Task(task) => drop(self.tasks.insert(task.id.clone(), task.clone())),
+            Event::Plans { plans } => self.plans.clone_from(plans),
             Event::GoalStatus(goal) => {
                 if self.goal.as_ref().is_none_or(|old| old.id != goal.id) {
                     self.progress = Progress::default();
@@ -102,6 +113,18 @@ impl Summary {
         if let Some(goal) = self.goal.as_mut().filter(|goal| goal.phase == Phase::Working) {
             goal.phase = Phase::Paused;
         }
+    }
+
+    /// The todos and tasks that aren't done.
+    pub fn open_work(&self) -> Vec<String> {
+        let all = self
+            .todos
+            .iter()
+            .map(|todo| ("todo", todo.status, &todo.content))
+            .chain(self.tasks.values().map(|task| ("task", task.status, &task.subject)));
+        all.filter(|(_, stage, _)| *stage != Stage::Completed)
+            .map(|(kind, stage, text)| format!("{kind}, {stage}: {text}"))
+            .collect()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -192,6 +215,11 @@ impl Progress {
             _ => {}
         }
     }
+}
+
+/// The helper that an agent belongs to: itself, or for `RUN/LABEL` the workflow's run.
+pub fn helper_of(agent: &str) -> &str {
+    agent.split('/').next().unwrap_or(agent)
 }
 
 fn push_bounded<T>(items: &mut VecDeque<T>, item: T, most: usize) {

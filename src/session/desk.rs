@@ -4,11 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use super::{assemble::Services, gate::Vetted};
 use crate::{
-    agent::Inbox,
+    agent::{Context, Extension, Reaction},
     goal::{Phase, Terms},
     model::{Usage, catalog::Prices},
     permission::Ruling,
-    protocol::{Command, Event, Origin, Outcome, SLASH_COMMANDS, Status, ToolOutput},
+    protocol::{Command, Event, Origin, Outcome, Status, ToolOutput},
     shell::Confinement,
 };
 
@@ -31,12 +31,19 @@ pub enum Served {
     Silently,
     Start(Task),
     /// It takes a while, but can run beside the agent.
-    Aside(futures_util::future::BoxFuture<'static, Outcome>),
+    Aside(futures_util::future::BoxFuture<'static, Served>),
 }
 
 pub struct Desk {
     pub services: Arc<Services>,
-    pub inbox: Inbox,
+    pub lead: Arc<Context>,
+    pub extensions: Vec<Arc<dyn Extension>>,
+}
+
+fn post(lead: &Context, origin: Origin, text: String) -> Served {
+    lead.may_ask.store(true, std::sync::atomic::Ordering::Relaxed);
+    lead.inbox.post(origin, text);
+    Served::Start(Task::Work(origin))
 }
 
 impl Desk {
@@ -49,13 +56,13 @@ impl Desk {
         let has_goal = gate.controller.active().is_some();
         Ok(match command {
             Command::Prompt(text) if text.trim().is_empty() => return Err("the prompt is empty".into()),
-            Command::Prompt(text) => self.post(Origin::User, text),
+            Command::Prompt(text) => post(&self.lead, Origin::User, text),
             Command::SetGoal(goal) => {
                 self.vet_cost(&goal.terms)?;
                 Served::Start(Task::SetGoal(Box::new(gate.vet(goal)?)))
             }
             Command::ClearGoal if has_goal => Served::Start(Task::Clear),
-            Command::Pause if has_goal || self.inbox.has_news() || services.events.summary().is_attending() => {
+            Command::Pause if has_goal || self.lead.inbox.has_news() || services.events.summary().is_attending() => {
                 Served::Start(Task::Pause)
             }
             Command::Resume(changes) if has_goal => self.resume(changes).await?,
@@ -68,29 +75,34 @@ impl Desk {
                 services.permissions.asker.answer(id, answer);
                 Served::Silently
             }
-            Command::Diff(round) => {
-                Served::Aside(Box::pin(
-                    async move { services.gate.diff(round).await.err().unwrap_or_else(Outcome::done) },
-                ))
-            }
+            Command::Diff(round) => Served::Aside(Box::pin(async move {
+                Served::Done(services.gate.diff(round).await.err().unwrap_or_else(Outcome::done))
+            })),
             Command::Rewind(round) => Served::Start(Task::Rewind(round)),
             Command::Compact(focus) => Served::Start(Task::Compact(focus)),
             Command::Shell(line) => self.run_for_user(line)?,
-            Command::Extension { name, .. } => {
-                let mut known: Vec<_> = SLASH_COMMANDS.iter().filter_map(|(name, ..)| name.split(' ').next()).collect();
-                known.dedup();
-                return Err(format!(
-                    "there is no command /{name}; try {}, or /help in the dashboard",
-                    known.join(", ")
-                ));
-            }
+            Command::Extension { name, arguments } => self.run_extension(name, arguments)?,
             Command::Quit => Served::Start(Task::Quit),
         })
     }
 
-    fn post(&self, origin: Origin, text: String) -> Served {
-        self.inbox.post(origin, text);
-        Served::Start(Task::Work(origin))
+    fn run_extension(&self, name: String, arguments: String) -> Result<Served, String> {
+        let has_it = |extension: &&Arc<dyn Extension>| extension.commands().iter().any(|(known, _)| known[1..] == name);
+        let unknown = || format!("there is no command /{name}; in the dashboard, / lists them");
+        let (extension, lead) = (self.extensions.iter().find(has_it).ok_or_else(unknown)?.clone(), self.lead.clone());
+        Ok(Served::Aside(Box::pin(async move {
+            let (event, next) = match extension.command(&name, &arguments, &lead).await {
+                Err(why) => return Served::Done(Outcome::refused(why)),
+                Ok(Reaction::Prompt(text)) => return post(&lead, Origin::User, text),
+                Ok(Reaction::Show(text)) => (Event::output(text), Served::Done(Outcome::done())),
+                Ok(Reaction::Edit(path)) => {
+                    (Event::Edit { path: path.display().to_string() }, Served::Done(Outcome::done()))
+                }
+                Ok(Reaction::Await(text)) => (Event::output(text), Served::Start(Task::Work(Origin::Background))),
+            };
+            lead.events.emit(event).await;
+            next
+        })))
     }
 
     /// The status is the goal's, so that a script can't take a goal that is still open for a success.
@@ -114,7 +126,7 @@ impl Desk {
             changes.checks.iter().map(|check| format!("\nA new check, which must exit 0: {check}")).collect();
         let goal = gate.controller.amend(changes).unwrap_or_default();
         gate.publish().await;
-        Ok(self.post(Origin::Goal, format!("[Goal resumed]\nCondition: {}{added}", goal.condition)))
+        Ok(post(&self.lead, Origin::Goal, format!("[Goal resumed]\nCondition: {}{added}", goal.condition)))
     }
 
     /// A cost budget that can't be counted would never be reached.
@@ -132,7 +144,7 @@ impl Desk {
 
     /// `!command` is the user's own, so it isn't sandboxed or asked about.
     fn run_for_user(&self, line: String) -> Result<Served, String> {
-        let (services, inbox) = (self.services.clone(), self.inbox.clone());
+        let (services, inbox) = (self.services.clone(), self.lead.inbox.clone());
         if let Ruling::Deny(why) = services.permissions.rule_on_command(&line) {
             return Err(why);
         }
@@ -156,7 +168,7 @@ impl Desk {
                     output: ToolOutput { seconds: started.elapsed().as_secs_f64(), ..output },
                 })
                 .await;
-            Outcome::done()
+            Served::Done(Outcome::done())
         })))
     }
 }

@@ -20,7 +20,7 @@ pub struct Host {
 pub struct Front {
     pub desk: Desk,
     pub commands: mpsc::Receiver<Command>,
-    pub asides: JoinSet<Outcome>,
+    pub asides: JoinSet<Served>,
 }
 
 enum Aborted {
@@ -51,7 +51,7 @@ impl Front {
             let time_left = controller.time_left().filter(|left| is_working || !left.is_zero());
             let served = tokio::select! {
                 command = self.commands.recv() => self.desk.serve(command.unwrap_or(Command::Quit)).await,
-                Some(Ok(outcome)) = self.asides.join_next() => Served::Done(outcome),
+                Some(Ok(served)) = self.asides.join_next() => served,
                 () = tokio::time::sleep(time_left.unwrap_or_default()), if time_left.is_some() => match controller.spent_budget() {
                     Some(limit) => return Aborted::OutOfTime(limit.into()),
                     None => continue,
@@ -79,7 +79,7 @@ impl Host {
         let (mut next, mut held) = (None, false);
         loop {
             let step = match next.take() {
-                Some(task) => Served::Start(task),
+                Some(step) => step,
                 None => self.wait(held).await,
             };
             let result = match step {
@@ -88,14 +88,20 @@ impl Host {
                 Served::Done(outcome) => Ok(outcome),
                 Served::Aside(work) => {
                     services.events.emit(Event::Activity(Activity::Working)).await;
-                    self.front.attend(work).await
+                    match self.front.attend(work).await {
+                        Ok(step) => {
+                            next = Some(step);
+                            continue;
+                        }
+                        Err(aborted) => Err(aborted),
+                    }
                 }
                 Served::Start(task) => {
                     held = matches!(task, Task::Pause | Task::Clear | Task::Rewind(_));
                     self.perform(task).await
                 }
             };
-            while let Some((origin, text)) = self.front.desk.inbox.take_if(|origin| origin == Origin::Note) {
+            while let Some((origin, text)) = self.front.desk.lead.inbox.take_if(|origin| origin == Origin::Note) {
                 self.lead.record(Event::User { origin, text }).await;
             }
             match result {
@@ -108,11 +114,14 @@ impl Host {
                             .emit(Event::Result(Outcome { text: self.lead.replies.text().into(), ..outcome }))
                             .await;
                     }
-                    next = Some(task);
+                    next = Some(Served::Start(task));
                 }
             }
         }
         self.front.asides.shutdown().await;
+        for extension in &self.front.desk.extensions {
+            extension.close().await;
+        }
         services.commands.jobs.stop_all(&services.events).await;
         let (dirs, has_goal, log) =
             (services.settings.dirs.clone(), services.events.summary().goal.is_some(), services.events.log().file());
@@ -125,7 +134,7 @@ impl Host {
 
     async fn wait(&mut self, held: bool) -> Served {
         let (inbox, has_goal) =
-            (self.front.desk.inbox.clone(), self.front.desk.services.gate.controller.active().is_some());
+            (self.front.desk.lead.inbox.clone(), self.front.desk.services.gate.controller.active().is_some());
         // An idle session's goal is paused, and only the user may go on with it.
         let wakes = |origin| match origin {
             Origin::User | Origin::Goal => !held,
@@ -146,8 +155,8 @@ impl Host {
         match task {
             Task::Work(origin) => self.work(origin).await,
             Task::SetGoal(goal) => {
-                while self.front.desk.inbox.take_if(|origin| origin == Origin::Goal).is_some() {}
-                self.front.desk.inbox.post(Origin::Goal, gate.set(*goal).await);
+                while self.front.desk.lead.inbox.take_if(|origin| origin == Origin::Goal).is_some() {}
+                self.front.desk.lead.inbox.post(Origin::Goal, gate.set(*goal).await);
                 self.work(Origin::Goal).await
             }
             Task::Clear => {
@@ -185,7 +194,16 @@ impl Host {
         if origin != Origin::Background {
             self.lead.context.may_ask.store(origin.is_query(), Relaxed);
         }
-        match self.front.attend(self.lead.run()).await {
+        let context = self.lead.context.clone();
+        let run = async {
+            // Work that the user has just started in the background needs no model call until it has news.
+            while !context.inbox.has_news() && context.inbox.is_outstanding() {
+                context.events.set_activity(Activity::Waiting).await;
+                context.inbox.wait().await;
+            }
+            self.lead.run().await
+        };
+        match self.front.attend(run).await {
             Ok(outcome) | Err(Aborted::OutOfTime(outcome)) => Ok(self.lead.end(outcome).await),
             Err(aborted) => {
                 self.lead.context.events.emit(Event::Discarded).await;

@@ -11,7 +11,10 @@ use crate::{
     protocol::Event,
 };
 
+#[derive(Clone)]
 pub struct Metered {
+    /// `None` for the lead and the evaluator.
+    pub agent: Option<String>,
     pub model: Arc<dyn Model>,
     pub spender: Spender,
     pub prices: Prices,
@@ -36,7 +39,14 @@ impl Model for Metered {
         let goal =
             self.controller.upgrade().and_then(|controller| controller.record_spend(spender, usage.spent(), cost));
         self.events
-            .emit(Event::Usage { spender, model: reply.model.clone(), usage, cost, goal: goal.map(|goal| goal.spent) })
+            .emit(Event::Usage {
+                spender,
+                agent: self.agent.clone(),
+                model: reply.model.clone(),
+                usage,
+                cost,
+                goal: goal.map(|goal| goal.spent),
+            })
             .await;
         Ok(reply)
     }

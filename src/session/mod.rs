@@ -130,18 +130,9 @@ pub struct BackgroundWork(#[expect(dead_code, reason = "held for its drop")] Exp
 
 impl AgentSession {
     /// Starts the session on the current tokio runtime. It does nothing until it is given a command.
-    pub fn start(settings: Settings, models: Models, options: Options) -> Result<Self, SessionError> {
-        let mut notices: Vec<_> = settings
-            .untrusted
-            .iter()
-            .map(|file| {
-                format!(
-                    "{file} would loosen the rules or run code; that part is skipped until you run `goalgate trust`."
-                )
-            })
-            .collect();
+    pub fn start(mut settings: Settings, models: Models, options: Options) -> Result<Self, SessionError> {
         let (dir, log, summary, recent) = match &options.reopen {
-            Some(which) => reopen(&settings, which, &mut notices)?,
+            Some(which) => reopen(&mut settings, which)?,
             None => {
                 let dir = SessionDir::new(&settings.dirs, &settings.folder);
                 (dir.clone(), Log::new(dir, &settings.folder), Summary::default(), Vec::new())
@@ -164,11 +155,9 @@ impl AgentSession {
         };
         let inbox = context.inbox.clone();
         let task = tokio::spawn(async move {
-            for notice in notices {
-                outlet.emit(Event::notice(notice)).await;
-            }
-            let desk = desk::Desk { inbox: context.inbox.clone(), services: services.clone() };
-            let lead = crate::agent::Agent { history, ..services.lead(context) };
+            let (mut lead, extensions) = services.lead(context.clone()).await;
+            lead.history = history;
+            let desk = desk::Desk { lead: context, services, extensions };
             host::Host { lead, front: host::Front { desk, commands: command_receiver, asides: Default::default() } }
                 .serve()
                 .await;
@@ -225,11 +214,7 @@ impl AgentSession {
     }
 }
 
-fn reopen(
-    settings: &Settings,
-    which: &Reopen,
-    notices: &mut Vec<String>,
-) -> Result<(SessionDir, Log, Summary, Vec<Event>), StoreError> {
+fn reopen(settings: &mut Settings, which: &Reopen) -> Result<(SessionDir, Log, Summary, Vec<Event>), StoreError> {
     let dir = match which {
         Reopen::Latest => SessionDir::latest(&settings.dirs, &settings.folder)?,
         Reopen::Id(id) => SessionDir::find(&settings.dirs, id)?,
@@ -240,7 +225,7 @@ fn reopen(
     let (log, mut reader) = Log::reopen(dir.clone())?;
     let recent = reader.recent()?;
     if reader.damaged > 0 {
-        notices.push(format!(
+        settings.notices.push(format!(
             "{} of {} couldn't be read.",
             crate::text::count(reader.damaged, "line"),
             dir.log().display()

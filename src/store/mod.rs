@@ -3,6 +3,7 @@
 mod log;
 mod read;
 mod sessions;
+pub mod shared;
 
 use std::path::PathBuf;
 

@@ -1,15 +1,19 @@
 //! The dashboard's state, and how events change it. It does no I/O and reads no clock.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use super::{asking::Asking, input::Input, keys::Keymap, menu::Menu, transcript::Transcript};
 use crate::{
     goal::Phase,
-    protocol::{Activity, Command, Event, Origin, Status, Summary},
+    protocol::{Activity, Command, Event, Origin, Status, Summary, helper_of},
     shell::SandboxState,
     text,
 };
 
+const MOST_TRANSCRIPTS: usize = 64;
 const FLASH: Duration = Duration::from_millis(2000);
 
 /// What the header shows.
@@ -30,7 +34,8 @@ pub enum Effect {
     Export(String),
     CaptureMouse(bool),
     ListFiles,
-    Edit,
+    EditDraft,
+    EditFile(String),
     PickSession,
     Suspend,
     Interrupt,
@@ -49,6 +54,9 @@ pub enum View {
         missed: bool,
     },
     Rounds(RoundsView),
+    Team {
+        selected: usize,
+    },
 }
 
 pub struct RoundsView {
@@ -62,6 +70,8 @@ pub struct App {
     pub(super) keys: Keymap,
     pub(super) summary: Summary,
     pub(super) transcript: Transcript,
+    /// The transcripts of sub-agents, teammates and workflows.
+    pub(super) helpers: BTreeMap<String, Transcript>,
     pub(super) input: Input,
     pub(super) menu: Menu,
     pub(super) view: View,
@@ -91,6 +101,7 @@ impl App {
             summary: Summary::default(),
             transcript: Transcript::default(),
             input: Input::new("Message, or / for commands"),
+            helpers: BTreeMap::new(),
             menu: Menu::default(),
             view: View::Main,
             asking: None,
@@ -135,6 +146,9 @@ impl App {
             Event::GoalStatus(_) => (self.goal_heard, self.clearing) = (now, false),
             Event::Usage { goal: Some(_), .. } => self.goal_heard = now,
             Event::Activity(_) => self.activity_heard = now,
+            Event::Commands { commands } => self.menu.extensions.clone_from(commands),
+            Event::Edit { path } => self.effects.push(Effect::EditFile(path.clone())),
+            Event::Agent { name, event } => self.apply_to_helper(name, event, now),
             Event::User { origin: Origin::User, .. } if !self.queued.is_empty() => drop(self.queued.remove(0)),
             // The user needs no word of what they did themselves.
             Event::Result(outcome)
@@ -156,6 +170,31 @@ impl App {
                 self.effects.push(Effect::Notify("goalgate is waiting for you".into()));
             }
         }
+    }
+
+    fn apply_to_helper(&mut self, agent: &str, event: &Event, now: Instant) {
+        let helper = helper_of(agent);
+        // A workflow's agents share one transcript, where their streams would run into each other.
+        if helper != agent && matches!(event, Event::TextDelta { .. } | Event::ThinkingDelta { .. }) {
+            return;
+        }
+        if self.helpers.len() >= MOST_TRANSCRIPTS && !self.helpers.contains_key(helper) {
+            self.helpers.extract_if(.., |name, _| !self.summary.helpers.contains_key(name)).next();
+        }
+        self.helpers.entry(helper.to_owned()).or_default().apply(event, now);
+    }
+
+    /// Those at work, and then those that have ended.
+    pub(super) fn helper_names(&self) -> Vec<String> {
+        let ended = self.helpers.keys().filter(|name| !self.summary.helpers.contains_key(*name));
+        self.summary.helpers.keys().chain(ended).cloned().collect()
+    }
+
+    /// The plan of the teammate that the team view has selected.
+    pub(super) fn selected_plan(&self) -> Option<&crate::protocol::PlanView> {
+        let View::Team { selected } = self.view else { return None };
+        let name = self.helper_names().into_iter().nth(selected)?;
+        self.summary.plans.iter().find(|plan| plan.teammate == name)
     }
 
     /// How much the goal's clock has run since the session last reported it.

@@ -161,10 +161,16 @@ impl Dashboard<'_> {
                 self.terminal.suspend().await?;
                 self.return_to_screen()?;
             }
-            Effect::Edit => {
-                self.edit().await?;
-                self.signals.forget_interrupt()?;
+            Effect::EditDraft => {
+                let file = tempfile::Builder::new().prefix("goalgate-").suffix(".md").tempfile();
+                match file.and_then(|file| std::fs::write(file.path(), self.app.input.text()).map(|()| file)) {
+                    Ok(file) => {
+                        self.edit(file.path()).await?.iter().for_each(|text| self.app.input.set(text.trim_end()))
+                    }
+                    Err(error) => self.app.transcript.notice(&format!("Can't make a file for the editor: {error}")),
+                }
             }
+            Effect::EditFile(path) => drop(self.edit(Path::new(&path)).await?),
             Effect::PickSession => {
                 if let Some(picked) = board::pick(&mut self.terminal, &self.settings.dirs, self.signals).await? {
                     return Ok(Break(Some(picked)));
@@ -203,22 +209,19 @@ impl Dashboard<'_> {
         Ok(format!("Exported to {}", self.settings.dirs.abbreviate(&path)))
     }
 
-    /// The agent works on meanwhile, and its events are kept for afterwards.
-    async fn edit(&mut self) -> io::Result<()> {
+    /// Returns the edited text. The agent works on meanwhile, and its events are kept for afterwards.
+    async fn edit(&mut self, file: &Path) -> io::Result<Option<String>> {
         let editor = ["VISUAL", "EDITOR"]
             .iter()
             .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
             .unwrap_or("vi".into());
-        let draft = self.app.input.text();
         let editing = async {
-            let file = tempfile::Builder::new().prefix("goalgate-").suffix(".md").tempfile()?;
-            std::fs::write(file.path(), draft)?;
             let status = tokio::process::Command::new("sh")
                 .args(["-c", &format!("{editor} \"$1\""), "sh"])
-                .arg(file.path())
+                .arg(file)
                 .status()
                 .await?;
-            if status.success() { text::read_optional(file.path()) } else { Err(io::Error::other(status.to_string())) }
+            if status.success() { text::read_optional(file) } else { Err(io::Error::other(status.to_string())) }
         };
         let (session, held) = (&mut *self.session, &mut self.held);
         let edited = self.terminal.lend(async {
@@ -230,12 +233,11 @@ impl Dashboard<'_> {
                 }
             }
         });
-        match edited.await? {
-            Ok(text) => self.app.input.set(text.unwrap_or_default().trim_end()),
-            Err(error) => self.app.transcript.notice(&format!(
-                "The editor `{editor}` failed ({error}), so the draft is as it was. Set EDITOR to change it."
-            )),
-        }
-        self.return_to_screen()
+        let edited = edited.await?.unwrap_or_else(|error| {
+            self.app.transcript.notice(&format!("The editor `{editor}` failed ({error}). Set EDITOR to change it."));
+            None
+        });
+        self.signals.forget_interrupt()?;
+        self.return_to_screen().map(|()| edited)
     }
 }

@@ -10,6 +10,7 @@ pub enum Action {
     ClearGoal,
     Details,
     Rounds,
+    Team,
     Search,
     Editor,
     Newline,
@@ -23,11 +24,12 @@ pub enum Action {
     Help,
 }
 
-pub const ACTIONS: [(Action, &str, &str, &str); 15] = [
+pub const ACTIONS: [(Action, &str, &str, &str); 16] = [
     (Action::Pause, "pause", "esc", "interrupt, and pause the goal"),
     (Action::ClearGoal, "clear_goal", "ctrl+g", "clear the goal; again, set it anew"),
     (Action::Details, "details", "ctrl+o", "open or fold results"),
     (Action::Rounds, "rounds", "ctrl+r", "rounds, with diff and rewind"),
+    (Action::Team, "team", "ctrl+t", "teammates, tasks and workflows"),
     (Action::Search, "search", "ctrl+f", "search the transcript"),
     (Action::Editor, "editor", "ctrl+e", "edit the draft in $EDITOR"),
     (Action::Newline, "newline", "ctrl+j", "new line (Alt+Enter too)"),

@@ -9,8 +9,9 @@ const MOST_ITEMS: usize = 50;
 const MOST_FILES: usize = 200_000;
 
 /// The commands that the dashboard serves itself.
-const OWN_COMMANDS: [(&str, &str, &str); 6] = [
+const OWN_COMMANDS: [(&str, &str, &str); 7] = [
     ("/rounds", "", "each round's reason, checks and diff"),
+    ("/team", "", "teammates, tasks, plans, workflows and schedules"),
     ("/copy", "[code]", "copy the last reply, or its last code block"),
     ("/export", "[FILE]", "save the transcript as Markdown"),
     ("/resume", "", "open another session"),

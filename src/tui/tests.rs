@@ -127,6 +127,19 @@ impl Scene {
     }
 }
 
+fn with_team() -> Scene {
+    let task = |id: &str, status: &str, owner: Value, blocked_by: Value| json!({"type": "task", "id": id, "order": 0, "subject": format!("split {id}"), "status": status, "owner": owner, "blocked_by": blocked_by});
+    Scene::working().after([
+        json!({"type": "todos", "todos": [{"content": "find the cause", "status": "completed"}, {"content": "fix it", "status": "in_progress"}]}),
+        task("auth", "in_progress", json!("ada"), json!([])),
+        task("billing", "pending", json!(null), json!(["auth"])),
+        json!({"type": "helper", "name": "ada", "doing": "waiting for approval"}),
+        json!({"type": "helper", "name": "wf_review", "doing": "Challenge: 5 of 7 agents"}),
+        json!({"type": "agent", "name": "ada", "event": call("p", "read_file", json!({"path": "auth.py"}))}),
+        json!({"type": "plans", "plans": [{"request": "req_1", "teammate": "ada", "text": "1. Move the tokens out.\n2. Run the tests."}]}),
+    ])
+}
+
 #[test]
 fn every_state_and_pane() {
     let doing = |activity: Value| Scene::working().after([activity]);
@@ -157,6 +170,8 @@ fn every_state_and_pane() {
         ("details", Scene::working().ctrl('o')),
         ("search", Scene::working().ctrl('f').typing("FIRST")),
         ("rounds", Scene::working().ctrl('r').after([diff])),
+        ("team_on_the_panel", with_team()),
+        ("team", with_team().ctrl('t')),
         ("menu", Scene::working().typing("/g")),
         ("help", Scene::empty().pressing(KeyCode::F(1), KeyModifiers::NONE)),
     ] {

@@ -6,7 +6,7 @@ use ratatui::{
     widgets::{Block, BorderType, Padding},
 };
 
-use crate::protocol::{State, Status};
+use crate::protocol::{Stage, State, Status};
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().add_modifier(Modifier::DIM);
@@ -29,6 +29,14 @@ pub fn title(text: impl std::fmt::Display, style: Style) -> Span<'static> {
 
 pub fn tick(passed: bool) -> Span<'static> {
     if passed { Span::styled("✓ ", GOOD) } else { Span::styled("✗ ", BAD) }
+}
+
+pub fn of_stage(stage: Stage) -> Span<'static> {
+    match stage {
+        Stage::Pending => Span::styled("○ ", DIM),
+        Stage::InProgress => Span::styled("◐ ", ACCENT),
+        Stage::Completed => tick(true),
+    }
 }
 
 pub fn of_state(state: State) -> (&'static str, Style) {

@@ -69,7 +69,7 @@ impl App {
         }
         let taken = match self.view {
             View::Main => self.menu.is_open() && self.asking.is_none() && self.menu_key(key),
-            View::Help { .. } | View::Search { .. } | View::Rounds(_) => self.view_key(key),
+            View::Help { .. } | View::Search { .. } | View::Rounds(_) | View::Team { .. } => self.view_key(key),
         };
         match self.keys.action(key) {
             _ if taken => {}
@@ -119,7 +119,9 @@ impl App {
 
     fn view_key(&mut self, key: KeyEvent) -> bool {
         match (&mut self.view, key.code, typed(key)) {
-            (_, KeyCode::Esc, _) | (View::Help { .. } | View::Rounds(_), _, Some('q')) => self.view = View::Main,
+            (_, KeyCode::Esc, _) | (View::Help { .. } | View::Rounds(_) | View::Team { .. }, _, Some('q')) => {
+                self.view = View::Main
+            }
             (View::Search { .. }, KeyCode::Enter | KeyCode::Up, _) => self.search(Some(Toward::Older)),
             (View::Search { .. }, KeyCode::Down, _) => self.search(Some(Toward::Newer)),
             (View::Search { needle, .. }, code, letter) if letter.is_some() || code == KeyCode::Backspace => {
@@ -139,6 +141,12 @@ impl App {
                 let selected = rounds.selected + 1;
                 self.show_round(selected);
             }
+            (View::Team { selected }, KeyCode::Up, _) => *selected = selected.saturating_sub(1),
+            (View::Team { selected }, KeyCode::Down, _) => {
+                let next = *selected + 1;
+                self.view = View::Team { selected: next.min(self.helper_names().len().saturating_sub(1)) };
+            }
+            (View::Team { .. }, _, Some(letter @ ('a' | 'r'))) => self.review_plan(letter == 'a'),
             (View::Rounds(rounds), _, Some('r')) => {
                 let round = rounds.selected.checked_sub(1).and_then(|at| self.summary.progress.rounds.get(at));
                 let number = round.map_or(0, |round| round.number);
@@ -148,6 +156,17 @@ impl App {
             _ => return false,
         }
         true
+    }
+
+    /// A rejection goes to the input, so that it can be given a reason.
+    fn review_plan(&mut self, approve: bool) {
+        let Some(request) = self.selected_plan().map(|plan| plan.request.clone()) else { return };
+        if approve {
+            return self.send(Command::Extension { name: "plan".into(), arguments: format!("approve {request}") });
+        }
+        self.input.take();
+        self.input.set(&format!("/plan reject {request} "));
+        self.view = View::Main;
     }
 
     /// With no direction, starts again from the end.
@@ -181,6 +200,12 @@ impl App {
             (Some(asking), _) => step(&mut asking.scroll),
             (_, View::Help { scroll }) => step(scroll),
             (_, View::Rounds(rounds)) => rounds.detail.scroll(toward, lines.unwrap_or(rounds.detail.page())),
+            (_, &mut View::Team { selected }) => {
+                let transcript = self.helper_names().get(selected).and_then(|name| self.helpers.get_mut(name));
+                transcript
+                    .into_iter()
+                    .for_each(|transcript| transcript.scroll(toward, lines.unwrap_or(transcript.page())));
+            }
             (_, View::Main | View::Search { .. }) => {
                 self.transcript.scroll(toward, lines.unwrap_or(self.transcript.page()))
             }
@@ -193,7 +218,7 @@ impl App {
             Action::Pause | Action::Bottom => self.transcript.follow(),
             Action::ClearGoal => self.clear_or_set_again(),
             Action::Details => self.transcript.toggle_details(),
-            Action::Help | Action::Rounds | Action::Search if self.asking.is_some() => {
+            Action::Help | Action::Rounds | Action::Team | Action::Search if self.asking.is_some() => {
                 self.flash("Answer the question first", now)
             }
             Action::Help if matches!(self.view, View::Help { .. }) => self.view = View::Main,
@@ -201,9 +226,14 @@ impl App {
             Action::Rounds if matches!(self.view, View::Rounds(_)) => self.view = View::Main,
             Action::Rounds if self.summary.goal.is_none() => self.flash("There are no rounds until a goal is set", now),
             Action::Rounds => self.show_round(usize::MAX),
+            Action::Team if matches!(self.view, View::Team { .. }) => self.view = View::Main,
+            Action::Team => {
+                let has_plan = |name: &String| self.summary.plans.iter().any(|plan| plan.teammate == *name);
+                self.view = View::Team { selected: self.helper_names().iter().position(has_plan).unwrap_or(0) };
+            }
             Action::Search if matches!(self.view, View::Search { .. }) => self.search(Some(Toward::Older)),
             Action::Search => self.view = View::Search { needle: String::new(), missed: false },
-            Action::Editor => self.effects.push(Effect::Edit),
+            Action::Editor => self.effects.push(Effect::EditDraft),
             Action::Newline => self.input.paste("\n"),
             Action::CopyReply => self.copy(self.transcript.last_reply(), "reply", now),
             Action::CopyCode => self.copy(
@@ -262,6 +292,7 @@ impl App {
             "/quit" | "/exit" => self.effects.push(Effect::Quit),
             "/help" => self.act(Action::Help, now),
             "/rounds" => self.act(Action::Rounds, now),
+            "/team" => self.act(Action::Team, now),
             "/copy" => self.act(if rest.trim() == "code" { Action::CopyCode } else { Action::CopyReply }, now),
             "/export" => self.effects.push(Effect::Export(rest.trim().to_owned())),
             "/resume" if self.summary.is_busy() => self.flash("Pause the work first", now),

@@ -29,7 +29,7 @@ impl Gate {
     }
 
     /// One round's own change, or all that has changed since round 0.
-    pub async fn diff(&self, round: Option<u32>) -> Result<(), Outcome> {
+    pub async fn patch(&self, round: Option<u32>) -> Result<String, Outcome> {
         let watch = self.last_watch()?;
         let patch = watch.with(move |watched| {
             let snapshots = watched.snapshots()?;
@@ -39,7 +39,11 @@ impl Gate {
             };
             snapshots.store.patch(from, to, &[], DIFF_BYTES)
         });
-        let text = patch.await.map_err(|error| Outcome::refused(error.to_string()))?;
+        patch.await.map(|patch| self.events.mask(&patch)).map_err(|error| Outcome::refused(error.to_string()))
+    }
+
+    pub async fn diff(&self, round: Option<u32>) -> Result<(), Outcome> {
+        let text = self.patch(round).await?;
         let event =
             if text.is_empty() { Event::output("No changes") } else { Event::Output { text, format: Format::Diff } };
         self.events.emit(event).await;

@@ -126,7 +126,7 @@ impl Gate {
             files: recorded.files,
             files_unchanged: recorded.unchanged,
             test_diff: self.commands.shell.secrets.mask(&recorded.test_diff).into_owned(),
-            open_work: Vec::new(),
+            open_work: summary.open_work(),
         };
         Ok((recorded.number, facts))
     }

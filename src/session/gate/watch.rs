@@ -3,8 +3,8 @@
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Arc,
-    time::SystemTime,
+    sync::{Arc, mpsc},
+    time::{Duration, SystemTime},
 };
 
 use tokio::sync::Mutex;
@@ -14,6 +14,7 @@ use crate::{
     workspace::{self, Protected, ProtectedSet, Snapshots, Store},
 };
 
+const HEAD_START: Duration = Duration::from_millis(20);
 const TEST_DIFF_BYTES: u64 = 64 << 10;
 const MOST_TESTS_DIFFED: usize = 200;
 
@@ -31,6 +32,8 @@ pub struct Watch {
     pub goal_id: String,
     pub protected: Option<ProtectedSet>,
     state: Arc<Mutex<Watched>>,
+    /// Tells round 0 that someone is waiting for it.
+    hurry: mpsc::SyncSender<()>,
 }
 
 /// What a round's snapshot shows.
@@ -61,6 +64,7 @@ impl Watch {
         start: Start,
     ) -> Self {
         let state = Arc::new(Mutex::new(Watched { snapshots: Err(String::new()), protected: None, last: None }));
+        let (hurry, hurried) = mpsc::sync_channel(1);
         let mut snapshots = Snapshots::new(root.to_owned(), Store(folder.join("git")), private);
         if let (Ok(mut watched), set) = (state.clone().try_lock_owned(), protected.clone()) {
             tokio::task::spawn_blocking(move || {
@@ -69,6 +73,8 @@ impl Watch {
                         |error| if start == Start::Fresh { Protected::begin(set.clone(), &folder) } else { Err(error) };
                     Protected::reopen(set.clone(), &folder).or_else(begin).map_err(|error| error.to_string())
                 });
+                // The walk would compete with the first request for the processor.
+                let _ = hurried.recv_timeout(HEAD_START);
                 let taken = match start {
                     _ if snapshots.store.has(0) => Ok(()),
                     Start::Fresh => snapshots.take(0),
@@ -77,19 +83,24 @@ impl Watch {
                 watched.snapshots = taken.map(|()| snapshots).map_err(|error| error.to_string());
             });
         }
-        Self { goal_id: goal_id.to_owned(), protected, state }
+        Self { goal_id: goal_id.to_owned(), protected, state, hurry }
+    }
+
+    async fn lock(&self) -> tokio::sync::OwnedMutexGuard<Watched> {
+        let _ = self.hurry.try_send(());
+        self.state.clone().lock_owned().await
     }
 
     /// Waits for round 0, and says why there are no snapshots if there aren't.
     pub async fn ready(&self) -> Result<(), String> {
-        self.state.lock().await.snapshots.as_ref().map(drop).map_err(String::clone)
+        self.lock().await.snapshots.as_ref().map(drop).map_err(String::clone)
     }
 
     pub async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Watched) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let mut watched = self.state.clone().lock_owned().await;
+        let mut watched = self.lock().await;
         workspace::blocking(move || work(&mut watched)).await
     }
 

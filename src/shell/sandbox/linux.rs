@@ -97,11 +97,12 @@ fn build(writable: &[PathFd], hidden: Option<&Path>) -> Result<Option<OwnedFd>, 
 }
 
 /// Landlock can only grant, so a folder is hidden by granting everything beside the way to it.
+/// Its skills stay readable, since they may bring scripts.
 fn all_but(hidden: Option<&Path>) -> Vec<PathBuf> {
     let Some(hidden) = hidden else { return vec!["/".into()] };
     let entries = hidden.ancestors().skip(1).filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
     let real = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-    real.map(|entry| entry.path()).filter(|path| !hidden.starts_with(path)).collect()
+    real.map(|entry| entry.path()).filter(|path| !hidden.starts_with(path)).chain([hidden.join("skills")]).collect()
 }
 
 /// Landlock's network rules miss UDP on all but the newest kernels, so sockets are refused instead.

@@ -82,6 +82,10 @@ pub fn footer(app: &App, area: Rect, buffer: &mut Buffer, now: Instant) {
         (_, View::Rounds(_)) => {
             fixed(&[("↑↓", "round"), ("PgUp PgDn", "scroll"), ("r", "rewind to it"), ("Esc", "close")])
         }
+        (_, View::Team { .. }) if app.selected_plan().is_some() => {
+            fixed(&[("a", "approve the plan"), ("r", "reject it"), ("↑↓", "choose"), ("Esc", "close")])
+        }
+        (_, View::Team { .. }) => fixed(&[("↑↓", "choose"), ("PgUp PgDn", "scroll"), ("Esc", "close")]),
         (_, View::Main) if app.menu.is_open() => fixed(&[("↑↓", "choose"), ("Tab", "complete"), ("Esc", "close")]),
         (_, View::Main) => main_keys(app),
     };
@@ -99,6 +103,7 @@ fn main_keys(app: &App) -> Vec<(String, &'static str)> {
         bound(app.summary.is_busy(), Action::Pause, "pause"),
         bound(phase.is_some_and(Phase::is_active), Action::ClearGoal, "clear goal"),
         bound(phase == Some(Phase::Cleared), Action::ClearGoal, "set it again"),
+        bound(!(app.helpers.is_empty() && app.summary.tasks.is_empty()), Action::Team, "team"),
         bound(!app.transcript.is_empty(), Action::Details, "details"),
         bound(phase.is_some(), Action::Rounds, "rounds"),
         (!app.summary.is_busy() && app.input.is_empty()).then(|| ("q Enter".to_owned(), "quit")),

@@ -6,6 +6,7 @@ mod menu;
 mod modal;
 mod panel;
 mod rounds;
+mod team;
 
 use std::time::Instant;
 
@@ -71,6 +72,7 @@ impl App {
         match &mut self.view {
             View::Help { scroll } => help::draw(&self.keys, scroll, body, buffer),
             View::Rounds(view) => rounds::draw(view, &self.summary, body, buffer, now),
+            &mut View::Team { selected } => team::draw(self, selected, body, buffer, now),
             View::Main | View::Search { .. } => {
                 if body.width >= WIDE {
                     let width = (body.width / 3).clamp(38, 56);

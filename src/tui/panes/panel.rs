@@ -7,7 +7,7 @@ use ratatui::{buffer::Buffer, layout::Rect, text::Line, widgets::Block};
 use super::{framed, take_top};
 use crate::{
     goal::{Change, ChangeKind, GoalState, Phase},
-    protocol::{Activity, State},
+    protocol::{Activity, Stage, State},
     text,
     tui::{
         app::App,
@@ -316,23 +316,51 @@ impl<'a> Panel<'a> {
         (count > 0).then(|| Row::cut(labelled("Files changed", count))).into_iter().chain(rows).collect()
     }
 
+    /// How many of the todos, and of the tasks, are done.
+    fn tallies(&self) -> [Option<Spans>; 2] {
+        let summary = &self.app.summary;
+        let tally = |label, stages: Vec<Stage>| {
+            let done = stages.iter().filter(|stage| **stage == Stage::Completed).count();
+            (!stages.is_empty()).then(|| labelled(label, format!("{done}/{}   ", stages.len())))
+        };
+        [
+            tally("Todos", summary.todos.iter().map(|todo| todo.status).collect()),
+            tally("Tasks", summary.tasks.values().map(|task| task.status).collect()),
+        ]
+    }
+
     /// Sections that are there only when they hold something.
     fn extras(&self) -> Vec<Vec<Row>> {
-        let helpers = &self.app.summary.helpers;
-        let rows = helpers
+        let (summary, [todo_tally, task_tally]) = (&self.app.summary, self.tallies());
+        // If the list is cut, what is being done now stays in view.
+        let first =
+            summary.todos.iter().position(|todo| todo.status != Stage::Completed).unwrap_or(0).saturating_sub(1);
+        let todos = summary.todos[first..]
+            .iter()
+            .map(|todo| Row::cut(vec![theme::of_stage(todo.status), span(&todo.content, PLAIN)]));
+        let helpers = summary
+            .helpers
             .iter()
             .map(|(name, doing)| Row::cut(vec![span("● ", ACCENT), span(format!("{name} "), PLAIN), span(doing, DIM)]));
+        let heading = (!summary.helpers.is_empty()).then(|| labelled("In the background", summary.helpers.len()));
         vec![
-            (!helpers.is_empty())
-                .then(|| Row::cut(labelled("In the background", helpers.len())))
-                .into_iter()
-                .chain(rows)
-                .collect(),
+            todo_tally.map(Row::cut).into_iter().chain(todos).collect(),
+            task_tally.into_iter().chain(heading).map(Row::cut).chain(helpers).collect(),
         ]
     }
 
     fn extras_line(&self) -> Option<Row> {
-        let helpers: Vec<_> = self.app.summary.helpers.iter().map(|(name, doing)| format!("{name} {doing}")).collect();
-        (!helpers.is_empty()).then(|| Row::cut(labelled("In the background", helpers.join(", "))))
+        let summary = &self.app.summary;
+        let current = summary
+            .todos
+            .iter()
+            .find(|todo| todo.status == Stage::InProgress)
+            .map(|todo| vec![theme::of_stage(todo.status), span(format!("{}   ", todo.content), PLAIN)]);
+        let helpers = summary.helpers.iter().map(|(name, doing)| {
+            vec![span("● ", ACCENT), span(format!("{name} "), PLAIN), span(format!("{}  ", doing.trim()), DIM)]
+        });
+        Some(self.tallies().into_iter().flatten().chain(current).chain(helpers).flatten().collect::<Spans>())
+            .filter(|line| !line.is_empty())
+            .map(Row::cut)
     }
 }

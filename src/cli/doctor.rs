@@ -1,0 +1,88 @@
+//! `goalgate doctor`: each setting and where it came from, and whether the models, git and the sandbox work.
+
+use std::{io, time::Duration};
+
+use super::{Failure, args::Args, run::read_sources};
+use crate::{
+    config::{KEY_NAMES, Settings, Sources, Trust},
+    headless::say,
+    model::{Models, probe},
+    shell::{Confinement, Sandbox, SandboxState, Shell},
+    workspace::git,
+};
+
+pub async fn run(args: &Args) -> Result<u8, Failure> {
+    let sources = read_sources(args)?;
+    let (secrets, mut is_healthy) = (sources.secrets(), true);
+    let mut report = |what: &str, finding: Result<String, String>| {
+        is_healthy &= finding.is_ok();
+        let (mark, detail) = finding.map_or_else(|why| ("✗", why), |detail| ("✓", detail));
+        say(io::stdout(), &secrets.mask(&format!("{mark} {what}: {detail}")));
+    };
+    say(io::stdout(), &secrets.mask(&settings_table(&sources)));
+
+    let settings = Trust::load(&sources.folder, &sources.dirs).and_then(|trust| sources.resolve(&trust));
+    match &settings {
+        Err(error) => report("settings", Err(error.to_string())),
+        Ok(settings) => {
+            settings.notices.iter().for_each(|notice| say(io::stdout(), &format!("! {notice}")));
+            let models = Models::from_settings(settings);
+            for (role, model, choice) in
+                [("worker", models.worker, &settings.worker), ("evaluator", models.evaluator, &settings.evaluator)]
+            {
+                report(
+                    role,
+                    probe(&*model).await.map(|()| format!("{} answers at {}", choice.id, choice.endpoint.describe())),
+                );
+            }
+        }
+    }
+    let version = git::output(git::command(&sources.folder).arg("--version"));
+    report(
+        "git",
+        version
+            .map(|version| String::from_utf8_lossy(&version).trim().to_owned())
+            .map_err(|error| format!("{error}, so goals get no snapshots")),
+    );
+    report("commands", try_a_command(&sources, settings.ok(), args).await);
+    Ok(if is_healthy { 0 } else { 1 })
+}
+
+fn settings_table(sources: &Sources) -> String {
+    let mut lines = vec![format!(
+        "Config folder: {}\nData folder:   {}\n",
+        sources.dirs.config.display(),
+        sources.dirs.data.display()
+    )];
+    lines.extend(sources.variables.all().map(|variable| {
+        let value = if KEY_NAMES.contains(&variable.name) { "(set)" } else { variable.value };
+        let is_overridden = sources.variables.get(variable.name).is_some_and(|first| first.source != variable.source);
+        format!(
+            "{}={value}  from {}{}",
+            variable.name,
+            variable.source,
+            if is_overridden { " (overridden)" } else { "" }
+        )
+    }));
+    lines.join("\n") + "\n"
+}
+
+async fn try_a_command(sources: &Sources, settings: Option<Settings>, args: &Args) -> Result<String, String> {
+    let sandbox = Sandbox::new(&sources.dirs, Vec::new(), !args.no_sandbox, false);
+    let state = match sandbox.state {
+        SandboxState::On => "bash runs in a Landlock sandbox",
+        SandboxState::Off => "bash runs with the sandbox turned off",
+        SandboxState::Unavailable => "bash runs with no sandbox, which needs Linux 5.19 or later with Landlock",
+    };
+    let shell = Shell {
+        withheld: settings.map_or(KEY_NAMES.into(), |settings| settings.withheld),
+        secrets: sources.secrets(),
+        sandbox,
+    };
+    let running =
+        shell.start("true", &sources.folder, Confinement::Sandboxed, None).map_err(|error| error.to_string())?;
+    match running.wait(Duration::from_secs(30)).await.code() {
+        0 => Ok(state.into()),
+        code => Err(format!("`true` exited {code}; try --no-sandbox")),
+    }
+}

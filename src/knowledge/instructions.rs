@@ -1,0 +1,63 @@
+//! `AGENTS.md`, else `CLAUDE.md`: the user's own, then those from the repository's root down.
+
+use std::{
+    fmt::Write,
+    path::{Path, PathBuf},
+};
+
+use crate::{text, workspace};
+
+const LONGEST_FILE: usize = 40_000;
+const DEEPEST_IMPORT: usize = 4;
+
+/// The text for the system prompt, and what the user should be told.
+pub fn instructions(folder: &Path, config: &Path) -> (String, Vec<String>) {
+    let top = workspace::git::top(folder).unwrap_or(folder);
+    let mut folders: Vec<_> =
+        folder.ancestors().take_while(|above| above.starts_with(top)).map(|above| (above, top)).collect();
+    folders.push((config, Path::new("/")));
+    let mut found = Found::default();
+    for (folder, boundary) in folders.into_iter().rev() {
+        let file = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"]
+            .into_iter()
+            .map(|name| folder.join(name))
+            .find(|path| path.is_file());
+        file.inspect(|file| found.add(file, boundary, 0));
+    }
+    (found.text, found.complaints)
+}
+
+#[derive(Default)]
+struct Found {
+    text: String,
+    complaints: Vec<String>,
+    seen: Vec<PathBuf>,
+}
+
+impl Found {
+    /// A project's link or `@import` must not send a file from outside it to the model.
+    fn add(&mut self, path: &Path, boundary: &Path, depth: usize) {
+        let Some(real) = path.canonicalize().ok().filter(|real| real.is_file() && !self.seen.contains(real)) else {
+            return;
+        };
+        if !real.starts_with(boundary) || real.ends_with(".env") {
+            return self
+                .complaints
+                .push(format!("{} is skipped: it leads outside the repository, or to its keys.", path.display()));
+        }
+        let content = match text::read_optional(&real) {
+            Ok(content) => content.unwrap_or_default().replace("\r\n", "\n"),
+            Err(error) => return self.complaints.push(format!("{} is skipped: {error}", path.display())),
+        };
+        self.seen.push(real);
+        let kept = text::head(&content, LONGEST_FILE);
+        if kept.len() < content.len() {
+            self.complaints.push(format!("Only the first {LONGEST_FILE} characters of {} are used.", path.display()));
+        }
+        let _ = write!(self.text, "\n\nInstructions from {}:\n{}", path.display(), kept.trim());
+        let prose = kept.split('`').step_by(2).filter(|_| depth < DEEPEST_IMPORT);
+        for import in prose.flat_map(str::split_whitespace).filter_map(|word| word.strip_prefix('@')) {
+            self.add(&path.with_file_name("").join(import), boundary, depth + 1);
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! What an agent knows beyond its conversation: instructions, skills, memory and its own plan.
+
+mod instructions;
+mod memory;
+mod skills;
+mod todos;
+
+pub use instructions::instructions;
+pub use memory::Memory;
+use serde::de::DeserializeOwned;
+pub use skills::Skills;
+pub use todos::Todos;
+
+/// The YAML between a Markdown file's two `---` lines, and the rest.
+fn front_matter<T: DeserializeOwned + Default>(content: &str) -> Result<(T, String), String> {
+    let content = content.replace("\r\n", "\n");
+    let mut lines = content.trim_start().split_inclusive('\n');
+    if lines.next().map(str::trim_end) != Some("---") {
+        return Ok((T::default(), content));
+    }
+    let length =
+        lines.clone().position(|line| line.trim_end() == "---").ok_or("its front matter has no closing ---")?;
+    let yaml: String = lines.by_ref().take(length).collect();
+    let fields = serde_saphyr::from_str::<Option<T>>(&yaml)
+        .map_err(|error| crate::text::brief(error.to_string().lines().next().unwrap_or_default(), 200))?;
+    Ok((fields.unwrap_or_default(), lines.skip(1).collect::<String>().trim().to_owned()))
+}

@@ -1,0 +1,160 @@
+//! Skills: only names and descriptions are in the prompt, and a body loads on demand.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Write,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    agent::{Context, Extension, Hook, Reaction, Tool, ToolResult, Toolbox},
+    protocol::Event,
+    text,
+};
+
+const PROJECT_FOLDERS: [&str; 4] = ["skills", ".goalgate/skills", ".agents/skills", ".claude/skills"];
+const LARGEST_FILE: u64 = 1 << 20;
+const LONGEST_BODY: usize = 50_000;
+/// The descriptions share this much of the prompt.
+const INDEX_CHARACTERS: usize = 20_000;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Fields {
+    name: Option<String>,
+    description: Option<String>,
+    #[serde(rename = "when_to_use")]
+    when_to_use: Option<String>,
+    disable_model_invocation: bool,
+    user_invocable: Option<bool>,
+}
+
+struct Skill {
+    folder: PathBuf,
+    about: String,
+    for_model: bool,
+    for_user: bool,
+}
+
+pub struct Skills {
+    skills: BTreeMap<String, Skill>,
+    complaints: Vec<String>,
+}
+
+fn read(folder: &Path) -> Result<(Fields, String), String> {
+    let path = folder.join("SKILL.md").canonicalize().map_err(|error| error.to_string())?;
+    if path.extension().is_none_or(|extension| extension != "md")
+        || path.metadata().is_ok_and(|file| file.len() > LARGEST_FILE)
+    {
+        return Err("it is over 1 MiB, or a link to something else".into());
+    }
+    super::front_matter(&text::read_optional(&path).map_err(|error| error.to_string())?.unwrap_or_default())
+}
+
+impl Skills {
+    /// Where two have the same name, the project's wins.
+    pub fn find(folder: &Path, config: &Path) -> Self {
+        let mut found = Self { skills: BTreeMap::new(), complaints: Vec::new() };
+        let roots = PROJECT_FOLDERS.iter().map(|name| folder.join(name)).chain([config.join("skills")]);
+        for entry in
+            roots.flat_map(std::fs::read_dir).flatten().flatten().filter(|entry| entry.path().join("SKILL.md").exists())
+        {
+            match read(&entry.path()) {
+                Ok((fields, body)) => {
+                    let name = fields.name.unwrap_or_else(|| entry.file_name().to_string_lossy().into_owned());
+                    let description =
+                        fields.description.unwrap_or_else(|| body.lines().next().unwrap_or_default().to_owned());
+                    let about = text::brief(&format!("{description} {}", fields.when_to_use.unwrap_or_default()), 1024);
+                    let skill = Skill {
+                        folder: entry.path(),
+                        about,
+                        for_model: !fields.disable_model_invocation,
+                        for_user: fields.user_invocable != Some(false),
+                    };
+                    found.skills.entry(text::brief(&name, 64).replace(' ', "-")).or_insert(skill);
+                }
+                Err(why) => {
+                    found.complaints.push(format!("The skill {}/SKILL.md is skipped: {why}", entry.path().display()))
+                }
+            }
+        }
+        found
+    }
+
+    fn load(&self, name: &str, may_use: impl Fn(&Skill) -> bool) -> Result<String, String> {
+        let skill = self
+            .skills
+            .get(name)
+            .filter(|skill| may_use(skill))
+            .ok_or_else(|| format!("There is no skill called {name}."))?;
+        let (_, body) = read(&skill.folder)?;
+        Ok(format!(
+            "[Skill {name}; its files are in {} ]\n{}",
+            skill.folder.display(),
+            text::head_and_tail(&body, LONGEST_BODY)
+        ))
+    }
+}
+
+impl Hook for Skills {}
+
+#[async_trait]
+impl Extension for Skills {
+    async fn equip(self: Arc<Self>, tools: &Toolbox, system: &mut String, lead: &Arc<Context>) {
+        let offered = self.skills.iter().filter(|(_, skill)| skill.for_model);
+        for (at, (name, skill)) in offered.enumerate() {
+            let heading = if at == 0 { "\n\nSkills, for load_skill:" } else { "" };
+            let _ = write!(
+                system,
+                "{heading}\n- {name}: {}",
+                text::brief(&skill.about, (INDEX_CHARACTERS / self.skills.len()).max(60))
+            );
+        }
+        for complaint in &self.complaints {
+            lead.events.emit(Event::notice(complaint)).await;
+        }
+        tools.add(LoadSkill(self));
+    }
+
+    fn commands(&self) -> Vec<(String, String)> {
+        self.skills
+            .iter()
+            .filter(|(_, skill)| skill.for_user)
+            .map(|(name, skill)| (format!("/{name}"), text::brief(&skill.about, 100)))
+            .collect()
+    }
+
+    async fn command(self: Arc<Self>, name: &str, arguments: &str, _: &Arc<Context>) -> Result<Reaction, String> {
+        let body = self.load(name, |skill| skill.for_user)?;
+        let words = shlex::split(arguments).unwrap_or_default();
+        let placeholder = regex_lite::Regex::new(r"\$(ARGUMENTS|\d+)").map_err(|error| error.to_string())?;
+        let filled =
+            placeholder.replace_all(&body, |found: &regex_lite::Captures<'_>| match found[1].parse::<usize>() {
+                Ok(index) => words.get(index).map_or(&found[0], String::as_str).to_owned(),
+                Err(_) => arguments.to_owned(),
+            });
+        Ok(Reaction::Prompt(format!("/{name} {arguments}\n\n{filled}")))
+    }
+}
+
+struct LoadSkill(Arc<Skills>);
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    name: String,
+}
+
+impl Tool for LoadSkill {
+    type Input = Input;
+    const NAME: &'static str = "load_skill";
+    const DESCRIPTION: &'static str = "Load a listed skill's instructions, before doing work that it covers.";
+
+    async fn run(&self, input: Input, _: &str, _: &Arc<Context>) -> ToolResult {
+        Ok(self.0.load(&input.name, |skill| skill.for_model)?.into())
+    }
+}

@@ -1,0 +1,273 @@
+//! The task graph: a file a task, changed only under one lock, so that a claim is atomic across processes.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs, io,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    protocol::{Stage, TaskView},
+    store::shared::{self, Lease},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    #[serde(flatten)]
+    pub view: TaskView,
+    #[serde(default)]
+    pub description: String,
+    /// The process that the owner lives in.
+    #[serde(default)]
+    pub lease: Option<String>,
+}
+
+/// The graph, as it stands while the lock is held.
+pub struct Graph<'a> {
+    folder: &'a PathBuf,
+    lock: &'a fs::File,
+    lease: &'a str,
+    cache: &'a mut Cache,
+}
+
+#[derive(Default)]
+struct Cache {
+    tasks: BTreeMap<String, Task>,
+    /// Every write puts a new number in the lock file, so an unchanged one means that nothing need be read.
+    generation: Option<[u8; 8]>,
+}
+
+pub struct Store {
+    folder: PathBuf,
+    lease: Option<Lease>,
+    cache: Cache,
+    /// Files that were set aside, which the user has yet to be told of.
+    pub complaints: Vec<String>,
+}
+
+impl Store {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, lease: None, cache: Cache::default(), complaints: Vec::new() }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.lease.is_some() || self.folder.exists()
+    }
+
+    /// Has the next lock read every file again, in case one was edited by hand.
+    pub fn reload(&mut self) {
+        self.cache.generation = None;
+    }
+
+    /// As of the last lock.
+    pub fn known(&self) -> impl Iterator<Item = &Task> {
+        self.cache.tasks.values()
+    }
+
+    /// The other processes that hold tasks, and a way to wait for each one's end.
+    pub fn other_leases(&self) -> impl Iterator<Item = (PathBuf, &String)> {
+        let others = self
+            .known()
+            .filter_map(|task| task.lease.as_ref())
+            .filter(|id| self.lease.as_ref().is_none_or(|own| own.id != **id));
+        others.map(|id| (self.folder.clone(), id))
+    }
+
+    pub fn with<T>(&mut self, work: impl FnOnce(&mut Graph<'_>) -> Result<T, String>) -> Result<T, String> {
+        let failed = |error: io::Error| format!("The task graph can't be read: {error}");
+        let lock = shared::lock(&self.folder).map_err(failed)?;
+        let mut generation = [0; 8];
+        let _ = lock.read_exact_at(&mut generation, 0);
+        if self.cache.generation != Some(generation) {
+            self.cache = Cache { tasks: self.load().map_err(failed)?, generation: Some(generation) };
+        }
+        let lease = match &self.lease {
+            Some(lease) => lease,
+            None => self.lease.insert(Lease::take(&self.folder).map_err(failed)?),
+        };
+        let mut graph = Graph { folder: &self.folder, lock: &lock, lease: &lease.id, cache: &mut self.cache };
+        graph.release_the_dead()?;
+        work(&mut graph)
+    }
+
+    fn load(&mut self) -> io::Result<BTreeMap<String, Task>> {
+        let mut tasks = BTreeMap::new();
+        for path in fs::read_dir(&self.folder)?
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| path.extension().is_some_and(|end| end == "json"))
+        {
+            tasks.extend(shared::read::<Task>(&path, &mut self.complaints)?.map(|task| (task.view.id.clone(), task)));
+        }
+        Ok(tasks)
+    }
+}
+
+impl Graph<'_> {
+    /// Oldest first.
+    pub fn tasks(&self) -> Vec<&Task> {
+        let mut tasks: Vec<_> = self.cache.tasks.values().collect();
+        tasks.sort_by_key(|task| task.view.order);
+        tasks
+    }
+
+    pub fn get(&self, id: &str) -> Result<&Task, String> {
+        self.cache.tasks.get(id).ok_or_else(|| format!("There is no task {id}."))
+    }
+
+    pub fn save(&mut self, task: Task) -> Result<Task, String> {
+        // The number goes first, so that a crash in between costs only a needless reload.
+        let generation = fastrand::u64(..).to_le_bytes();
+        let path = self.folder.join(format!("{}.json", crate::text::plain_name(&task.view.id)?));
+        self.lock
+            .write_all_at(&generation, 0)
+            .and_then(|()| shared::write(&path, &task))
+            .map_err(|error| format!("Can't save {}: {error}", path.display()))?;
+        self.cache.generation = Some(generation);
+        self.cache.tasks.insert(task.view.id.clone(), task.clone());
+        Ok(task)
+    }
+
+    pub fn create(&mut self, subject: String, description: String) -> Result<Task, String> {
+        let id = std::iter::repeat_with(|| format!("task_{:08x}", fastrand::u32(..)))
+            .find(|id| self.get(id).is_err())
+            .unwrap_or_default();
+        let order = self.cache.tasks.values().map(|task| task.view.order + 1).max().unwrap_or(0);
+        self.save(Task { view: TaskView { id, order, subject, ..TaskView::default() }, description, lease: None })
+    }
+
+    /// All of the edges, or none.
+    pub fn add_blockers(&mut self, id: &str, blockers: &[String]) -> Result<Task, String> {
+        let mut task = self.pending(id)?.clone();
+        for blocker in blockers {
+            let (mut to_visit, mut seen) = (vec![self.get(blocker)?], HashSet::new());
+            while let Some(next) = to_visit.pop() {
+                if next.view.id == id {
+                    return Err(format!("Nothing changed: {id} blocked by {blocker} would make a cycle."));
+                }
+                to_visit.extend(
+                    next.view.blocked_by.iter().filter(|id| seen.insert(*id)).filter_map(|id| self.get(id).ok()),
+                );
+            }
+            task.view
+                .blocked_by
+                .extend(Some(blocker.clone()).filter(|blocker| !task.view.blocked_by.contains(blocker)));
+        }
+        self.save(task)
+    }
+
+    pub fn pending(&self, id: &str) -> Result<&Task, String> {
+        let task = self.get(id)?;
+        let owner = task.view.owner.as_ref().map_or(String::new(), |owner| format!(", by {owner}"));
+        (task.view.status == Stage::Pending)
+            .then_some(task)
+            .ok_or_else(|| format!("{id} is not pending: it is {}{owner}.", task.view.status))
+    }
+
+    /// A blocker whose file is lost counts as open, since nobody knows that it was done.
+    pub fn open_blockers<'t>(&self, task: &'t Task) -> Vec<&'t String> {
+        task.view
+            .blocked_by
+            .iter()
+            .filter(|id| self.get(id).map_or(true, |blocker| blocker.view.status != Stage::Completed))
+            .collect()
+    }
+
+    pub fn is_ready(&self, task: &Task) -> bool {
+        task.view.status == Stage::Pending && self.open_blockers(task).is_empty()
+    }
+
+    pub fn held_by(&self, agent: &str) -> Option<&Task> {
+        self.cache
+            .tasks
+            .values()
+            .find(|task| task.lease.as_deref() == Some(self.lease) && task.view.owner.as_deref() == Some(agent))
+    }
+
+    pub fn claim(&mut self, id: &str, agent: &str) -> Result<Task, String> {
+        let mut task = self.pending(id)?.clone();
+        if let Some(held) = self.held_by(agent) {
+            return Err(format!("{agent} holds {} already, and must complete it first.", held.view.id));
+        }
+        if !self.is_ready(&task) {
+            return Err(format!("{id} is blocked by {}.", crate::text::list(&self.open_blockers(&task), 20)));
+        }
+        (task.view.status, task.view.owner, task.lease) =
+            (Stage::InProgress, Some(agent.into()), Some(self.lease.into()));
+        self.save(task)
+    }
+
+    /// Returns what that unblocked.
+    pub fn complete(&mut self, id: &str, agent: &str) -> Result<Vec<String>, String> {
+        self.get(id)?;
+        let mut task = self
+            .held_by(agent)
+            .filter(|held| held.view.id == id)
+            .ok_or_else(|| format!("Only the owner of {id} can complete it, and that is not you."))?
+            .clone();
+        (task.view.status, task.lease) = (Stage::Completed, None);
+        self.save(task)?;
+        let freed = self
+            .tasks()
+            .into_iter()
+            .filter(|task| task.view.blocked_by.iter().any(|blocker| blocker == id) && self.is_ready(task));
+        Ok(freed.map(|task| format!("{} ({})", task.view.id, task.view.subject)).collect())
+    }
+
+    pub fn release(&mut self, mut task: Task) -> Result<Task, String> {
+        (task.view.status, task.view.owner, task.lease) = (Stage::Pending, None, None);
+        self.save(task)
+    }
+
+    fn release_the_dead(&mut self) -> Result<(), String> {
+        let is_orphan = |task: &&Task| {
+            task.view.status == Stage::InProgress
+                && task.lease.as_ref().is_none_or(|lease| lease != self.lease && !Lease::is_held(self.folder, lease))
+        };
+        let orphans: Vec<_> = self.cache.tasks.values().filter(is_orphan).cloned().collect();
+        orphans.into_iter().try_for_each(|task| self.release(task).map(drop))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::text::seeded(16))]
+        #[test]
+        fn whatever_edges_are_taken_each_task_is_done_once_and_in_order(
+            edges in prop::collection::vec((0usize..6, 0usize..6), 0..14),
+            turns in prop::collection::vec((0usize..2, prop::bool::weighted(0.2)), 40),
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let mut stores = [(); 2].map(|()| Store::new(folder.path().into()));
+            let ids: Vec<_> = (0..6).map(|n| stores[0].with(|graph| graph.create(n.to_string(), String::new())).unwrap().view.id).collect();
+            edges.iter().for_each(|&(a, b)| drop(stores[1].with(|graph| graph.add_blockers(&ids[a], &[ids[b].clone()]))));
+            let mut done = Vec::new();
+            let last_turns = [(0, true), (1, true)].into_iter().chain([(0, false); 12]);
+            for (process, dies) in turns.into_iter().chain(last_turns) {
+                if dies {
+                    stores[process] = Store::new(folder.path().into());
+                    continue;
+                }
+                stores[process].with(|graph| {
+                    if let Some(task) = graph.held_by("ada").cloned() {
+                        assert!(task.view.blocked_by.iter().all(|blocker| done.contains(blocker)) && !done.contains(&task.view.id));
+                        graph.complete(&task.view.id, "ada")?;
+                        done.push(task.view.id);
+                    } else {
+                        ids.iter().find(|id| graph.claim(id, "ada").is_ok());
+                    }
+                    Ok(())
+                }).unwrap();
+            }
+            prop_assert_eq!(done.len(), 6);
+        }
+    }
+}

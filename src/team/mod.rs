@@ -1,0 +1,267 @@
+//! Many agents on one goal: sub-agents, a task graph, teammates and their worktrees.
+
+mod graph;
+mod roster;
+mod subagent;
+mod teammate;
+mod tools;
+mod worktrees;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::Path,
+    sync::{Arc, Weak},
+};
+
+use async_trait::async_trait;
+use roster::{Plan, Roster};
+use tokio::sync::Mutex;
+use worktrees::Worktrees;
+
+use crate::{
+    agent::{Context, Events, Extension, Hook, Reaction, Spawner, Stop, Stopping, Toolbox},
+    permission::{Approver, Permissions},
+    protocol::{Event, Origin, Outcome, PlanView, Question, Stage},
+    shell::Shell,
+    store::shared::Lease,
+    text,
+};
+
+pub struct Team {
+    this: Weak<Self>,
+    spawner: Arc<dyn Spawner>,
+    permissions: Arc<Permissions>,
+    events: Events,
+    worktrees: Worktrees,
+    roster: Arc<Mutex<Roster>>,
+    /// Held while news is emitted, so that it arrives in order.
+    shown: Mutex<Shown>,
+}
+
+#[derive(Default)]
+struct Shown {
+    members: BTreeMap<String, String>,
+    /// Other processes whose end a thread is waiting for.
+    watched: HashSet<String>,
+}
+
+impl Team {
+    pub fn new(
+        spawner: Arc<dyn Spawner>,
+        permissions: Arc<Permissions>,
+        shell: Arc<Shell>,
+        lead: &Arc<Context>,
+        data: &Path,
+    ) -> Arc<Self> {
+        let worktrees = Worktrees { folder: data.join("worktrees"), main_folder: lead.folder(), shell };
+        let (store, (members, drafts, bounces)) = (graph::Store::new(data.join("tasks")), Default::default());
+        let roster = Roster {
+            lead: lead.clone(),
+            main_folder: lead.folder(),
+            members,
+            store,
+            worktrees: worktrees.clone(),
+            drafts,
+            bounces,
+        };
+        let (events, roster) = (lead.events.clone(), Arc::new(Mutex::new(roster)));
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            spawner,
+            permissions,
+            events,
+            worktrees,
+            roster,
+            shown: Mutex::default(),
+        })
+    }
+
+    /// Makes one change, off the async threads since it may wait for another process, and then reports it.
+    async fn change<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Arc<Self>, &mut Roster) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, String> {
+        let (this, mut roster) =
+            (self.this.upgrade().ok_or("The session is closing.")?, self.roster.clone().lock_owned().await);
+        let result =
+            tokio::task::spawn_blocking(move || work(&this, &mut roster)).await.map_err(|error| error.to_string())?;
+        let mut shown = self.shown.lock().await;
+        let news = self.news(&mut shown, &mut *self.roster.lock().await);
+        for event in news {
+            self.events.emit(event).await;
+        }
+        result
+    }
+
+    /// The events that bring the session's summary up to the roster.
+    fn news(&self, shown: &mut Shown, roster: &mut Roster) -> Vec<Event> {
+        let mut news: Vec<_> = roster.store.complaints.drain(..).map(Event::notice).collect();
+        let summary = self.events.summary();
+        let changed = roster.store.known().filter(|task| summary.tasks.get(&task.view.id) != Some(&task.view));
+        news.extend(changed.map(|task| Event::Task(task.view.clone())));
+
+        let doing = roster.members.iter().map(|(name, member)| {
+            (name.clone(), format!("{} {}", member.state(), member.task.as_deref().unwrap_or_default()))
+        });
+        let before = std::mem::replace(&mut shown.members, doing.collect());
+        let gone = before
+            .into_keys()
+            .filter(|name| !shown.members.contains_key(name))
+            .map(|name| Event::Helper { name, doing: None });
+        let changed = shown.members.iter().filter(|(name, doing)| summary.helpers.get(*name) != Some(doing));
+        news.extend(
+            gone.chain(changed.map(|(name, doing)| Event::Helper { name: name.clone(), doing: Some(doing.clone()) })),
+        );
+
+        let plans = roster.members.iter().filter_map(|(name, member)| match &member.plan {
+            Plan::Pending { request, text } => {
+                Some(PlanView { request: request.clone(), teammate: name.clone(), text: text.clone() })
+            }
+            _ => None,
+        });
+        news.extend(
+            Some(plans.collect::<Vec<_>>()).filter(|plans| *plans != summary.plans).map(|plans| Event::Plans { plans }),
+        );
+
+        // When another process ends, its tasks are free and it may have unblocked others.
+        for (folder, lease) in roster
+            .store
+            .other_leases()
+            .filter(|(_, lease)| !roster.members.is_empty() && shown.watched.insert((*lease).clone()))
+        {
+            let (lease, team, runtime) = (lease.clone(), self.this.clone(), tokio::runtime::Handle::current());
+            std::thread::spawn(move || {
+                Lease::wait_for_end(&folder, &lease);
+                team.upgrade().map(|team| runtime.spawn(team.dispatch()))
+            });
+        }
+        news
+    }
+
+    fn dispatch(self: Arc<Self>) -> futures_util::future::BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let look = |_: &Arc<Self>, roster: &mut Roster| roster.store.with(|_| Ok(())).map(|()| roster.dispatch());
+            if let Err(why) = self.change(look).await {
+                self.events.emit(Event::notice(why)).await;
+            }
+        })
+    }
+
+    async fn remove_worktree(&self, name: &str) -> Result<String, String> {
+        if !self.worktrees.names().iter().any(|known| known == name) {
+            return Err(format!("there is no worktree called {name}"));
+        }
+        let owned = name.to_owned();
+        let is_used = move |graph: &mut graph::Graph<'_>| {
+            Ok(graph
+                .tasks()
+                .iter()
+                .any(|task| task.view.status == Stage::InProgress && task.view.worktree.as_ref() == Some(&owned)))
+        };
+        if self.change(|_, roster| roster.store.with(is_used)).await? {
+            return Err(format!("a task is in progress in {name}; stop its owner first"));
+        }
+        let changes = self.worktrees.changes(name).await;
+        if !changes.trim().is_empty() {
+            let question = Question {
+                subject: changes,
+                why: format!("removing the worktree {name} loses these changes"),
+                ..Question::default()
+            };
+            self.permissions.asker.ask(question, Approver::PersonOrFlag, true).await?;
+        }
+        self.worktrees.remove(name).await
+    }
+}
+
+#[async_trait]
+impl Hook for Team {
+    async fn user_prompt_submit(&self, _: &mut String) -> Result<(), String> {
+        self.roster.lock().await.bounces = 0;
+        Ok(())
+    }
+
+    /// The lead's turn is over, so its new tasks are ready to be claimed; and if one is, the gate must wait.
+    async fn stop(&self, stopping: &mut Stopping<'_>) {
+        let mut roster = self.roster.lock().await;
+        roster.drafts.clear();
+        let (inbox, this) = (roster.lead.inbox.clone(), self.this.upgrade().filter(|_| roster.store.exists()));
+        drop(roster);
+        futures_util::future::OptionFuture::from(this.map(Self::dispatch)).await;
+        if inbox.is_outstanding() {
+            (stopping.background, stopping.decision) = (true, Stop::Wait);
+        }
+    }
+
+    async fn ended(&self, outcome: &mut Outcome) {
+        if outcome.stops_helpers() {
+            self.close().await;
+        }
+    }
+}
+
+#[async_trait]
+impl Extension for Team {
+    async fn equip(self: Arc<Self>, tools: &Toolbox, _: &mut String, _: &Arc<Context>) {
+        tools.add(subagent::SubAgent { spawner: self.spawner.clone(), started: 0.into() });
+        tools::for_lead(tools, &self);
+    }
+
+    fn commands(&self) -> Vec<(String, String)> {
+        let commands = [
+            ("/worktrees", "list worktrees; or remove NAME"),
+            ("/plan", "approve or reject REQUEST, with any feedback"),
+        ];
+        commands.map(|(name, about)| (name.into(), about.into())).into()
+    }
+
+    async fn command(self: Arc<Self>, name: &str, arguments: &str, lead: &Arc<Context>) -> Result<Reaction, String> {
+        Ok(Reaction::Show(match (name, &arguments.splitn(3, ' ').collect::<Vec<_>>()[..]) {
+            ("worktrees", [""]) if self.worktrees.names().is_empty() => "No worktrees".into(),
+            ("worktrees", [""]) => {
+                let mut listing = String::new();
+                for name in self.worktrees.names() {
+                    let changes =
+                        text::count(self.worktrees.changes(&name).await.lines().count(), "uncommitted change");
+                    listing += &format!(
+                        "{name}: branch wt/{name}, {changes}, in {}\n",
+                        self.worktrees.folder.join(&name).display()
+                    );
+                }
+                listing
+            }
+            ("worktrees", ["remove", name]) => self.remove_worktree(name).await?,
+            ("plan", [verdict @ ("approve" | "reject"), request, feedback @ ..]) => {
+                let (approve, request, feedback) = (*verdict == "approve", (*request).to_owned(), feedback.concat());
+                let said = self.change(move |_, roster| roster.review(&request, approve, &feedback)).await?;
+                lead.inbox.post(Origin::Note, format!("[The user reviewed a plan] {said}"));
+                said
+            }
+            _ => {
+                return Err("use /worktrees, /worktrees remove NAME, or /plan approve|reject REQUEST [FEEDBACK]".into());
+            }
+        }))
+    }
+
+    async fn close(&self) {
+        let lives: Vec<_> =
+            self.roster.lock().await.members.values_mut().filter_map(|member| member.life.take()).collect();
+        if lives.is_empty() {
+            return;
+        }
+        lives.iter().for_each(tokio::task::JoinHandle::abort);
+        futures_util::future::join_all(lives).await;
+        let _ = self
+            .change(|_, roster| {
+                let names: Vec<_> = roster.members.keys().cloned().collect();
+                let released: String = names.iter().map(|name| roster.release(name)).collect();
+                roster.lead.inbox.post(
+                    Origin::Note,
+                    format!("[These teammates were stopped, and are gone: {}.{released}]", names.join(", ")),
+                );
+                roster.members.clear();
+                Ok(())
+            })
+            .await;
+    }
+}

@@ -1,0 +1,215 @@
+//! Who is on the team, and what each is doing. All of it changes under one lock, so the gate never sees a gap.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use tokio::task::JoinHandle;
+
+use super::{
+    graph::{Store, Task},
+    worktrees::Worktrees,
+};
+use crate::{
+    agent::{Context, Expected},
+    protocol::Origin,
+};
+
+pub const LEAD: &str = "lead";
+const MOST_BOUNCES: u32 = 50;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Plan {
+    NotNeeded,
+    /// None has been submitted for this assignment, or the last was rejected.
+    Needed,
+    Pending {
+        request: String,
+        text: String,
+    },
+    Approved,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doing {
+    Working,
+    Idle,
+    /// Its last run broke off, so it claims nothing until someone writes to it.
+    Stuck,
+    Stopping,
+}
+
+pub struct Member {
+    pub role: String,
+    pub context: Arc<Context>,
+    pub doing: Doing,
+    pub plan: Plan,
+    pub task: Option<String>,
+    /// Held while the lead's gate must defer.
+    pub defers: Option<Expected>,
+    pub life: Option<JoinHandle<()>>,
+}
+
+impl Member {
+    pub fn state(&self) -> &'static str {
+        match (self.doing, &self.plan) {
+            (Doing::Stopping, _) => "stopping",
+            (_, Plan::Pending { .. }) => "waiting for approval",
+            (Doing::Working, _) => "working",
+            (Doing::Idle | Doing::Stuck, _) => "idle",
+        }
+    }
+
+    pub fn wake(&mut self, lead: &Context, origin: Origin, text: String) {
+        self.doing = if self.doing == Doing::Stopping { Doing::Stopping } else { Doing::Working };
+        self.defers.get_or_insert_with(|| {
+            lead.inbox.expect(format!("teammate {}: at work, or waiting for you to review its plan", self.context.name))
+        });
+        self.context.inbox.post(origin, text);
+    }
+
+    /// An approval, or a request for one, belongs to one assignment.
+    pub fn reassign(&mut self, task: Option<String>) {
+        self.task = task;
+        if self.plan != Plan::NotNeeded {
+            self.plan = Plan::Needed;
+        }
+    }
+}
+
+pub struct Roster {
+    pub lead: Arc<Context>,
+    pub main_folder: PathBuf,
+    pub members: BTreeMap<String, Member>,
+    pub store: Store,
+    pub worktrees: Worktrees,
+    /// Tasks made in the lead's current turn, which may yet get their edges and worktrees.
+    pub drafts: HashSet<String>,
+    /// Messages since the user last spoke or a task was completed.
+    pub bounces: u32,
+}
+
+impl Roster {
+    pub fn member(&mut self, name: &str) -> Result<&mut Member, String> {
+        self.members.get_mut(name).ok_or_else(|| format!("There is no teammate called {name}."))
+    }
+
+    pub fn tell(&mut self, name: &str, text: String) -> Result<(), String> {
+        let lead = self.lead.clone();
+        match name {
+            LEAD => lead.inbox.post(Origin::Background, text),
+            name => match self.member(name)? {
+                Member { doing: Doing::Stopping, .. } => return Err(format!("{name} is shutting down.")),
+                member => member.wake(&lead, Origin::Background, text),
+            },
+        }
+        Ok(())
+    }
+
+    /// Mail that an agent chose to send, which could go back and forth for ever.
+    pub fn send(&mut self, name: &str, text: String) -> Result<(), String> {
+        self.bounces += 1;
+        if self.bounces > MOST_BOUNCES {
+            return Err(format!(
+                "Not sent: {MOST_BOUNCES} messages have passed with no task completed and no word from the user. End your turn."
+            ));
+        }
+        self.tell(name, text)
+    }
+
+    /// Claims a task and moves the agent to its folder. Returns what the agent must know.
+    pub fn claim(&mut self, id: &str, agent: &Context) -> Result<String, String> {
+        let (worktrees, main_folder) = (&self.worktrees, &self.main_folder);
+        let (Task { view, description, .. }, folder) = self.store.with(|graph| {
+            let folder = graph
+                .pending(id)?
+                .view
+                .worktree
+                .as_ref()
+                .map_or(Ok(main_folder.clone()), |name| worktrees.working_folder(name))?;
+            Ok((graph.claim(id, &agent.name)?, folder))
+        })?;
+        let place = view.worktree.map_or(String::new(), |name| {
+            format!("\nYou now work in {}, on the branch wt/{name}. Commit there.", folder.display())
+        });
+        agent.move_to(folder);
+        let member = self.members.get_mut(&agent.name);
+        let plan = member
+            .filter(|member| member.plan != Plan::NotNeeded)
+            .map_or("", |_| "\nCall submit_plan first, and wait for its approval.");
+        self.members.get_mut(&agent.name).into_iter().for_each(|member| member.reassign(Some(view.id.clone())));
+        Ok(format!(
+            "[Task {}] {}\n{description}{place}{plan}\nCall complete_task when it is done.",
+            view.id, view.subject
+        ))
+    }
+
+    pub fn complete(&mut self, id: &str, agent: &Context) -> Result<Vec<String>, String> {
+        let unblocked = self.store.with(|graph| graph.complete(id, &agent.name))?;
+        match self.members.get_mut(&agent.name) {
+            // A teammate stays in its worktree until its turn ends, since it may still commit there.
+            Some(member) => member.reassign(None),
+            None => agent.move_to(self.main_folder.clone()),
+        }
+        self.bounces = 0;
+        Ok(unblocked)
+    }
+
+    /// Puts a teammate's unfinished task back, and says so.
+    pub fn release(&mut self, name: &str) -> String {
+        let held = self.members.get_mut(name).and_then(|member| member.task.clone().inspect(|_| member.reassign(None)));
+        let Some(id) = held else { return String::new() };
+        let released = self.store.with(|graph| graph.get(&id).cloned().and_then(|task| graph.release(task)));
+        released.map_or_else(|why| format!(" {why}"), |_| format!(" {id} is pending again."))
+    }
+
+    /// Gives a ready task to each teammate that is idle, has no mail and holds none.
+    pub fn dispatch(&mut self) {
+        let is_free = |member: &&Member| {
+            member.doing == Doing::Idle && member.task.is_none() && !matches!(member.plan, Plan::Pending { .. })
+        };
+        let mut free: Vec<_> = self.members.values().filter(is_free).map(|member| member.context.clone()).collect();
+        if free.is_empty() || !self.store.exists() {
+            return;
+        }
+        let ready = self.store.with(|graph| {
+            Ok(graph
+                .tasks()
+                .into_iter()
+                .filter(|task| graph.is_ready(task))
+                .map(|task| task.view.id.clone())
+                .collect::<Vec<_>>())
+        });
+        for id in ready.unwrap_or_default() {
+            let Some(agent) = free.last().cloned() else { return };
+            // Another process may have been quicker, or the task's worktree may be broken.
+            if !self.drafts.contains(&id)
+                && let Ok(assignment) = self.claim(&id, &agent)
+                && let Some(member) = self.members.get_mut(&agent.name)
+            {
+                member.wake(&self.lead, Origin::User, assignment);
+                free.pop();
+            }
+        }
+    }
+
+    /// A request that was answered already, or made for an earlier assignment, is no longer here to be found.
+    pub fn review(&mut self, wanted: &str, approve: bool, feedback: &str) -> Result<String, String> {
+        let is_it = |member: &&mut Member| matches!(&member.plan, Plan::Pending { request, .. } if request == wanted);
+        let member = self
+            .members
+            .values_mut()
+            .find(is_it)
+            .ok_or_else(|| format!("No plan is waiting as {wanted}; nothing changed."))?;
+        let (plan, word, next) = if approve {
+            (Plan::Approved, "approved", "Go ahead.")
+        } else {
+            (Plan::Needed, "rejected", "Submit another.")
+        };
+        member.plan = plan;
+        member.wake(&self.lead, Origin::Background, format!("[Plan {wanted} {word}] {next} {feedback}"));
+        Ok(format!("{}'s plan {wanted} is {word}.", member.context.name))
+    }
+}

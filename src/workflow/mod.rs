@@ -1,0 +1,181 @@
+//! Workflows: where the steps are known, a script sets their order and not a model.
+
+mod engine;
+mod journal;
+mod run;
+
+use std::{collections::BTreeMap, fmt::Write, path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use journal::Journal;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tokio::task::JoinHandle;
+
+use crate::{
+    agent::{Context, Extension, Hook, Reaction, Spawner, Tool, ToolResult, Toolbox},
+    protocol::{Event, Origin, Outcome},
+    text,
+};
+
+const BUNDLED: (&str, &str) = ("review-changes", include_str!("../../assets/workflows/review-changes.js"));
+const LONGEST_RESULT: usize = 20_000;
+
+/// Scripts by name. A project's are here only if they were trusted, and as they were then.
+pub struct Library(BTreeMap<String, String>);
+
+impl Library {
+    pub fn new(mut scripts: BTreeMap<String, String>) -> Self {
+        scripts.entry(BUNDLED.0.into()).or_insert_with(|| BUNDLED.1.into());
+        Self(scripts)
+    }
+
+    fn source(&self, name: &str) -> Result<String, String> {
+        self.0
+            .get(name)
+            .cloned()
+            .ok_or_else(|| format!("There is no trusted workflow called {name}. There are:{}", self.listing()))
+    }
+
+    /// The description is read from the text, so that no script runs before it is wanted.
+    fn listing(&self) -> String {
+        self.0.iter().fold(String::new(), |mut listing, (name, source)| {
+            let quoted = source.split_once("description:").map_or("", |(_, rest)| rest.trim_start());
+            let description = quoted.chars().next().and_then(|quote| quoted.split(quote).nth(1)).unwrap_or_default();
+            let _ = write!(listing, "\n- {name}: {}", text::brief(description, 200));
+            listing
+        })
+    }
+}
+
+/// All that has changed since the goal was set.
+pub type GoalDiff = Box<dyn Fn() -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
+
+pub struct Workflows {
+    pub library: Arc<Library>,
+    pub spawner: Arc<dyn Spawner>,
+    pub lead: Arc<Context>,
+    pub folder: PathBuf,
+    pub journals: PathBuf,
+    pub diff: GoalDiff,
+    pub running: Mutex<BTreeMap<String, JoinHandle<()>>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+struct Input {
+    name: String,
+    args: Option<Map<String, Value>>,
+    /// Most tokens to spend
+    budget: Option<u64>,
+    /// Replays that run's finished steps free
+    resume_from_run_id: Option<String>,
+}
+
+impl Workflows {
+    fn start(self: &Arc<Self>, Input { name, args, budget, resume_from_run_id }: Input) -> Result<String, String> {
+        self.library.source(&name)?;
+        let (prefix, resumed) = (format!("wf_{name}_"), resume_from_run_id.filter(|id| !id.is_empty()));
+        let id = resumed.clone().unwrap_or_else(|| format!("{prefix}{:016x}", fastrand::u64(..)));
+        if !id
+            .strip_prefix(&prefix)
+            .is_some_and(|rest| rest.len() == 16 && rest.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        {
+            return Err(format!("{id} is not a run of {name}."));
+        }
+        let path = self.journals.join(format!("{id}.jsonl"));
+        let journal = if resumed.is_some() {
+            Journal::open(&path)
+        } else {
+            Journal::create(&path, json!(args.clone().unwrap_or_default()))
+        };
+        let journal = journal.map_err(|error| format!("Can't open the run {id}: {error}"))?;
+        let engine =
+            engine::Engine::start(self.library.clone(), name, args.map_or_else(|| journal.args.clone(), Value::from));
+        let (run, expected) = (
+            run::Run { workflows: self.clone(), id: id.clone(), budget, spent: Arc::default() },
+            self.lead.inbox.expect(format!("workflow {id}")),
+        );
+        let mut running = self.running.lock();
+        let task = tokio::spawn(async move {
+            let (result, Self { lead, running, .. }) = (run.serve(engine, journal).await, &*run.workflows);
+            lead.events.emit(Event::Helper { name: run.id.clone(), doing: None }).await;
+            running.lock().remove(&run.id);
+            lead.inbox.post_result(&match result {
+                Ok(json) => format!("Workflow {} returned:\n{}", run.id, text::head_and_tail(&json, LONGEST_RESULT)),
+                Err(why) => {
+                    format!("Workflow {} failed: {why}\nIts finished steps are kept for resume_from_run_id.", run.id)
+                }
+            });
+            drop(expected);
+        });
+        running.insert(id.clone(), task);
+        Ok(format!("Started {id}. Its result will arrive as a message."))
+    }
+}
+
+#[async_trait]
+impl Hook for Workflows {
+    async fn ended(&self, outcome: &mut Outcome) {
+        if outcome.stops_helpers() {
+            self.close().await;
+        }
+    }
+}
+
+#[async_trait]
+impl Extension for Workflows {
+    async fn equip(self: Arc<Self>, tools: &Toolbox, system: &mut String, _: &Arc<Context>) {
+        *system += &format!("\n\nWorkflows:{}", self.library.listing());
+        tools.add(Start(self));
+    }
+
+    fn commands(&self) -> Vec<(String, String)> {
+        vec![("/workflow".into(), "list workflows; or run NAME, with JSON arguments or a run's id".into())]
+    }
+
+    async fn command(self: Arc<Self>, _: &str, arguments: &str, _: &Arc<Context>) -> Result<Reaction, String> {
+        let (name, rest) = arguments.split_once(' ').map_or((arguments, ""), |(name, rest)| (name, rest.trim()));
+        let mut input = Input { name: name.into(), ..Input::default() };
+        match rest {
+            _ if name.is_empty() => return Ok(Reaction::Show(self.library.listing().trim_start().into())),
+            "" => {}
+            id if id.starts_with("wf_") => input.resume_from_run_id = Some(id.into()),
+            json => {
+                input.args = Some(
+                    serde_json::from_str(json)
+                        .map_err(|error| format!("the arguments must be a JSON object: {error}"))?,
+                )
+            }
+        }
+        self.start(input).map(Reaction::Await)
+    }
+
+    async fn close(&self) {
+        let running = std::mem::take(&mut *self.running.lock());
+        for (id, task) in running {
+            task.abort();
+            let _ = task.await;
+            self.lead.inbox.post(
+                Origin::Note,
+                format!("[Workflow {id} was stopped. Its finished steps are kept for resume_from_run_id.]"),
+            );
+            self.lead.events.emit(Event::Helper { name: id, doing: None }).await;
+        }
+    }
+}
+
+struct Start(Arc<Workflows>);
+
+impl Tool for Start {
+    type Input = Input;
+    const NAME: &'static str = "workflow";
+    const DESCRIPTION: &'static str =
+        "Run a listed workflow, a script of many agent calls, in the background. Its result wakes you.";
+
+    async fn run(&self, input: Input, _: &str, _: &Arc<Context>) -> ToolResult {
+        Ok(self.0.start(input)?.into())
+    }
+}
