@@ -96,7 +96,10 @@ impl Mcp {
             }
             match claimed.insert(name.clone(), owner.clone()) {
                 Some(other) if other != owner => {
-                    return Err(format!("{name} would collide: it is both {} and {}'s {}", tool.name, other.0, other.1));
+                    return Err(format!(
+                        "{name} would collide: it is both {} and {}'s {}",
+                        tool.name, other.0, other.1
+                    ));
                 }
                 Some(_) => {}
                 None => new.push((

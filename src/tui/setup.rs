@@ -1,6 +1,6 @@
 //! The first-run form. It contacts nothing until the user asks it to.
 
-use std::{io, time::Duration};
+use std::io;
 
 use crossterm::event::{Event as TerminalInput, KeyCode, KeyEvent};
 use ratatui::{Frame, layout::Rect};
@@ -15,12 +15,11 @@ use super::{
 };
 use crate::{
     config::{Dirs, Provider, Source, Sources, Trust, Variables, write_private},
-    model::{Message, Models, Request},
+    model::{Models, probe},
     signals::Signals,
     text,
 };
 
-const PATIENCE: Duration = Duration::from_secs(60);
 const LABEL_WIDTH: u16 = 12;
 
 pub enum SetUp {
@@ -192,12 +191,9 @@ async fn try_and_save(dotenv: String, dirs: &Dirs) -> Result<(), String> {
             crate::config::ConfigError::BadValue { expected, .. } => format!("Give {expected}."),
             error => error.to_string(),
         })?;
-    let request =
-        Request { system: "Answer in one word.", tools: &[], messages: &[Message::user("Ready?")], max_tokens: 16 };
-    let answer = tokio::time::timeout(PATIENCE, Models::from_settings(&settings).worker.complete(&request, &())).await;
-    answer.map_err(|_| "No answer came in a minute.".to_owned())?.map_err(|error| {
+    probe(&*Models::from_settings(&settings).worker).await.map_err(|error| {
         // The remedy names settings, which this form has its own words for.
-        let cause = error.message.split(" (check ").next().and_then(|cause| cause.split("; check ").next());
+        let cause = error.split(" (check ").next().and_then(|cause| cause.split("; check ").next());
         settings.secrets.mask(cause.unwrap_or_default()).into_owned()
     })?;
     let path = dirs.config.join(".env");

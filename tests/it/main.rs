@@ -1,12 +1,16 @@
 //! The real binary against a scripted server. It is one test program, since linking is slow.
 
 mod checks;
+mod cli;
 mod context;
 mod crashes;
 mod dashboard;
 mod decisions;
+mod hooks;
 mod jobs;
+mod knowledge;
 mod library;
+mod mcp;
 mod outages;
 mod permissions;
 mod picture;
@@ -14,4 +18,6 @@ mod real;
 mod settings;
 mod snapshots;
 mod support;
+mod team;
 mod tools;
+mod workflows;

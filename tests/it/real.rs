@@ -96,3 +96,32 @@ fn llama_cpp_streams_a_tool_call_in_both_wire_formats() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs the reference MCP servers"]
+fn the_reference_mcp_servers_work_over_stdio_and_http() {
+    let mut rig = Rig::new();
+    let everything = tools().join("node/node_modules/.bin/mcp-server-everything");
+    // It would listen on every interface; this holds it to the loopback.
+    rig.put("../loopback.cjs", "const { Server } = require('net'), { listen } = Server.prototype;\nServer.prototype.listen = function (port, ready) { return listen.call(this, port, '127.0.0.1', ready); };");
+    let over_http = |port: &str| {
+        let mut command = rig.command("node");
+        command.args(["--require", "../loopback.cjs"]).arg(&everything).arg("streamableHttp").env("PORT", port);
+        command
+    };
+    let server = Outside::start(over_http, |answer| answer.starts_with("HTTP/1.1"));
+    rig.user_settings(&json!({"mcpServers": {
+        "local": {"command": everything},
+        "remote": {"type": "http", "url": format!("{}/mcp", server.url)},
+        "git": {"command": tools().join("python/bin/mcp-server-git")},
+    }}));
+    let calls = [
+        ("local", "echo", json!({"message": "one"})),
+        ("remote", "echo", json!({"message": "two"})),
+        ("git", "git_status", json!({"repo_path": rig.work})),
+    ];
+    let steps = calls.into_iter().flat_map(|(server, tool, input)| {
+        [call("connect_mcp", json!({"name": server})), call(&format!("mcp__{server}__{tool}"), input)]
+    });
+    assert_has(&rig.results_of(&["--yes"], steps).concat(), &["Echo: one", "Echo: two", "On branch main"]);
+}

@@ -289,3 +289,33 @@ fn refusal(request: &Value) -> Option<&'static str> {
     (messages.len().is_multiple_of(2) || marks > 4)
         .then_some("it must end with a user message, and have four breakpoints at most")
 }
+
+/// The distinct ids with this prefix in a request's messages, in the order that they first appear.
+pub fn ids(request: &Value, prefix: &str) -> Vec<String> {
+    let (pattern, mut found) = (regex_lite::Regex::new(&format!("{prefix}[0-9a-f]{{8,16}}")).unwrap(), Vec::new());
+    for id in pattern.find_iter(&request["messages"].to_string()).map(|id| id.as_str().to_owned()) {
+        found.extend(Some(id).filter(|id| !found.contains(id)));
+    }
+    found
+}
+
+/// `lead`, a teammate's name, `judge`, or `agent` for any other.
+pub fn speaker(request: &Value) -> String {
+    let system = request["system"][0]["text"].as_str().unwrap();
+    match system.split_once(", a teammate") {
+        _ if request["model"] == "judge" => "judge",
+        Some((before, _)) => before.rsplit(' ').next().unwrap(),
+        None if items(&request["tools"]).iter().any(|tool| tool["name"] == "spawn_teammate") => "lead",
+        None => "agent",
+    }
+    .to_owned()
+}
+
+/// The text of the request's last message, results included.
+pub fn news(request: &Value) -> String {
+    items(&items(&request["messages"]).last().unwrap()["content"])
+        .iter()
+        .filter_map(|block| block["text"].as_str().or(block["content"].as_str()))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
