@@ -48,7 +48,8 @@ def main(folder: Path, target: Path) -> None:
 
     names = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    for name, tensor in sorted(safetensors.deserialize((folder / "model.safetensors").read_bytes())):
+    tensors = safetensors.deserialize((folder / "model.safetensors").read_bytes())  # type: ignore[no-untyped-call]
+    for name, tensor in sorted(tensors):
         stored = np.frombuffer(tensor["data"], np.uint8).reshape(*tensor["shape"][:-1], -1)
         weights = gguf.dequantize(stored, gguf.GGMLQuantizationType[tensor["dtype"]])
         layer = name.removesuffix(".weight")

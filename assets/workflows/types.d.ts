@@ -15,4 +15,4 @@ interface WorkflowTools {
   diff(): Promise<string>;
 }
 
-type Workflow = (tools: WorkflowTools) => unknown;
+type Workflow = (tools: WorkflowTools) => Promise<unknown>;

@@ -68,7 +68,6 @@ impl App {
         bars::header(self, header, buffer);
         bars::footer(self, footer, buffer, now);
 
-        let whole = body;
         match &mut self.view {
             View::Help { scroll } => help::draw(&self.keys, scroll, body, buffer),
             View::Rounds(view) => rounds::draw(view, &self.summary, body, buffer, now),
@@ -78,15 +77,14 @@ impl App {
                     let width = (body.width / 3).clamp(38, 56);
                     body.width -= width;
                     panel::side(self, Rect { x: body.right(), width, ..body }, buffer, now);
-                } else {
+                } else if self.asking.is_none() || body.height >= 16 {
                     panel::strip(self, &mut body, buffer, now);
                 }
+                modal::draw(self, &mut body, buffer, now);
                 self.draw_conversation(body.inner(Margin::new(1, 0)), buffer, now);
             }
         }
-        if self.asking.is_some() {
-            modal::draw(self, if body.height >= 10 { body } else { whole }, buffer, now);
-        } else if matches!(self.view, View::Main) {
+        if self.asking.is_none() && matches!(self.view, View::Main) {
             menu::draw(&self.menu, body, buffer);
         }
         self.draw_input(frame, input, has_bars);

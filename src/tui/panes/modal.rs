@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ratatui::{buffer::Buffer, layout::Rect, text::Line};
 
-use super::{clear, framed, take_bottom};
+use super::{framed, take_bottom};
 use crate::{
     text,
     tui::{
@@ -17,8 +17,9 @@ use crate::{
 
 const WIDEST: u16 = 90;
 
-pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer, now: Instant) {
-    let Some(asking) = &mut app.asking else { return };
+/// Takes its room from the bottom of `space`, so that what led to the question stays in view above it.
+pub fn draw(app: &mut App, space: &mut Rect, buffer: &mut Buffer, now: Instant) {
+    let (Some(asking), area) = (&mut app.asking, *space) else { return };
     // Nobody may say yes to what they can't see.
     if area.height < 2 || area.width < 16 {
         asking.quiet_since = None;
@@ -56,7 +57,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer, now: Instant) {
 
     let height = (subject.len() + closing.len() + border).min(area.height.into());
     let area =
-        Rect { x: area.x + (area.width - width) / 2, y: area.bottom() - height as u16, width, height: height as u16 };
+        Rect { x: area.x + (area.width - width) / 2, width, ..take_bottom(space, height as u16) };
     let shown = height - closing.len() - border;
     asking.scroll = asking.scroll.min(subject.len() - shown);
 
@@ -71,7 +72,6 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer, now: Instant) {
                 .right_aligned(),
         );
     }
-    clear(area, buffer);
     let mut inside = if has_frame { framed(frame, area, buffer) } else { area };
     render::draw(&closing, take_bottom(&mut inside, closing.len() as u16), buffer);
     render::draw(&subject[asking.scroll..], inside, buffer);
