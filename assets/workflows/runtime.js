@@ -49,7 +49,7 @@ export default function (send, load) {
       args,
       parallel,
       pipeline,
-      agent: (prompt, { schema, label, tools } = {}) => ask({ kind: "agent", prompt, schema, label, tools: !!tools }),
+      agent: (prompt, { schema, label, tools } = {}) => ask({ kind: "agent", prompt, schema, label, tools: tools ?? false }),
       diff: () => ask({ kind: "diff" }),
       phase: (text) => tell({ kind: "phase", text: String(text) }),
       log: (text) => tell({ kind: "log", text: typeof text === "string" ? text : String(JSON.stringify(text)) }),

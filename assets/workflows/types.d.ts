@@ -1,8 +1,8 @@
 /** What a workflow's default export is given. */
 interface WorkflowTools {
   args: Record<string, unknown>;
-  /** A fresh agent's last text, or with a schema its JSON. It has no tools unless `tools` is true. */
-  agent<T = string>(prompt: string, options?: { schema?: object; label?: string; tools?: boolean }): Promise<T>;
+  /** A fresh agent's last text, or with a schema its JSON. `tools` is true for the base tools, or a list of them. */
+  agent<T = string>(prompt: string, options?: AgentOptions): Promise<T>;
   /** Keeps the order, lets all settle, and then throws the first failure. */
   parallel<T>(thunks: (() => T | Promise<T>)[]): Promise<T[]>;
   /** Moves each item through the stages by itself. */
@@ -14,5 +14,7 @@ interface WorkflowTools {
   /** All that has changed since the goal was set. */
   diff(): Promise<string>;
 }
+
+type AgentOptions = { schema?: object; label?: string; tools?: boolean | string[] };
 
 type Workflow = (tools: WorkflowTools) => Promise<unknown>;

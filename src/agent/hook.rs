@@ -19,6 +19,9 @@ pub trait Hook: Send + Sync {
         Ok(())
     }
 
+    /// A new request, from the user or a schedule, starts the counts afresh. A background result doesn't.
+    fn begin_query(&self) {}
+
     /// Internal: for budgets, reminders and compaction.
     async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
         ControlFlow::Continue(())

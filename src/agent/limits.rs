@@ -31,9 +31,8 @@ impl TurnLimit {
 
 #[async_trait]
 impl Hook for TurnLimit {
-    async fn user_prompt_submit(&self, _: &mut String) -> Result<(), String> {
+    fn begin_query(&self) {
         self.used.store(0, Relaxed);
-        Ok(())
     }
 
     async fn before_model(&self, _: &mut Agent) -> ControlFlow<Outcome> {
@@ -83,9 +82,8 @@ impl RepeatLimit {
 
 #[async_trait]
 impl Hook for RepeatLimit {
-    async fn user_prompt_submit(&self, _: &mut String) -> Result<(), String> {
+    fn begin_query(&self) {
         *self.seen.lock() = Repeats::default();
-        Ok(())
     }
 
     async fn answered(&self, call: &crate::model::ToolUse, output: &ToolOutput) {

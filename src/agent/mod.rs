@@ -43,6 +43,8 @@ pub struct Agent {
     /// Called in order.
     pub hooks: Arc<[Arc<dyn Hook>]>,
     pub replies: reply::Replies,
+    /// Ends its background jobs when the agent is dropped.
+    pub _life: tokio_util::sync::DropGuard,
 }
 
 impl Agent {
@@ -94,6 +96,9 @@ impl Agent {
             for hook in self.hooks.iter() {
                 hook.user_prompt_submit(&mut text).await?;
             }
+        }
+        if origin.is_query() || origin == Origin::Schedule {
+            self.hooks.iter().for_each(|hook| hook.begin_query());
             self.model.begin_query();
         }
         Ok(text)
@@ -114,7 +119,10 @@ impl Agent {
                     self.record(Event::User { origin: Origin::Gate, text }).await;
                     return Continue(());
                 }
-                Stop::Wait if self.context.inbox.has_news() => return Continue(()),
+                Stop::Wait if self.context.inbox.has_news() => {
+                    self.replies.set_aside();
+                    return Continue(());
+                }
                 Stop::Wait => {
                     self.context.events.set_activity(Activity::Waiting).await;
                     self.context.inbox.wait().await;

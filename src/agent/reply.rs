@@ -15,6 +15,7 @@ use crate::{
 const FIRST_MAX_TOKENS: u32 = 8_000;
 const HIGHEST_MAX_TOKENS: u32 = 32_000;
 const MOST_CONTINUATIONS: u32 = 2;
+const LONGEST_EARLIER: usize = 30_000;
 const MOST_SETBACKS: u32 = 3;
 
 pub enum Next {
@@ -31,6 +32,8 @@ pub struct Replies {
     setbacks: u32,
     /// This run's last text; `None` before its first reply.
     text: Option<String>,
+    /// What it said each time that it would have stopped, had there not been more news.
+    earlier: String,
     /// Whether the next reply continues that text.
     unfinished: bool,
     /// The pool whose digest was last compared with the history's.
@@ -39,17 +42,38 @@ pub struct Replies {
 
 impl Default for Replies {
     fn default() -> Self {
-        Self { max_tokens: FIRST_MAX_TOKENS, cuts: 0, setbacks: 0, text: None, unfinished: false, checked: Weak::new() }
+        Self {
+            max_tokens: FIRST_MAX_TOKENS,
+            cuts: 0,
+            setbacks: 0,
+            text: None,
+            earlier: String::new(),
+            unfinished: false,
+            checked: Weak::new(),
+        }
     }
 }
 
 impl Replies {
     pub(super) fn begin(&mut self) {
-        (self.cuts, self.setbacks, self.text) = (0, 0, None);
+        (self.cuts, self.setbacks, self.text, self.earlier) = (0, 0, None, String::new());
     }
 
     pub(super) fn has_any(&self) -> bool {
         self.text.is_some()
+    }
+
+    pub(super) fn set_aside(&mut self) {
+        self.earlier = text::tail(&self.answers(), LONGEST_EARLIER).to_owned();
+    }
+
+    /// The last text of each turn in this run, so that a helper's answer isn't lost to a later "noted".
+    pub fn answers(&self) -> String {
+        if self.earlier.ends_with(self.text()) {
+            self.earlier.clone()
+        } else {
+            format!("{}\n\n{}", self.earlier, self.text()).trim_start().to_owned()
+        }
     }
 
     pub fn text(&self) -> &str {

@@ -18,10 +18,11 @@ pub struct Blueprint {
     pub hooks: Vec<Arc<dyn Hook>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Equipment {
     None,
     BaseTools,
+    /// Those of the base tools with these names.
+    Only(Vec<String>),
 }
 
 pub trait Spawner: Send + Sync {

@@ -32,12 +32,14 @@ pub struct Context {
     pub seen: Mutex<HashMap<PathBuf, u64>>,
     /// The focus of a compaction that is wanted now.
     pub wants_compaction: Mutex<Option<String>>,
+    /// Cancelled once the agent is gone.
+    pub gone: tokio_util::sync::CancellationToken,
     folder: Mutex<PathBuf>,
 }
 
 impl Context {
     pub fn new(name: &str, folder: PathBuf, events: Events, may_ask: bool) -> Arc<Self> {
-        let (inbox, seen, wants_compaction) = Default::default();
+        let (inbox, seen, wants_compaction, gone) = Default::default();
         Arc::new(Self {
             name: name.into(),
             events,
@@ -45,6 +47,7 @@ impl Context {
             may_ask: may_ask.into(),
             seen,
             wants_compaction,
+            gone,
             folder: folder.into(),
         })
     }
@@ -174,6 +177,18 @@ impl Toolbox {
         pool.specs.push(tool.spec());
         pool.tools.push(Arc::new(tool));
         self
+    }
+
+    pub fn only(&self, names: &[String]) -> Self {
+        let pool = self.pool();
+        let (specs, tools) = pool
+            .specs
+            .iter()
+            .cloned()
+            .zip(pool.tools.iter().cloned())
+            .filter(|(spec, _)| names.contains(&spec.name))
+            .unzip();
+        Self(Arc::new(Mutex::new(Arc::new(Pool { specs, tools }))))
     }
 
     pub fn pool(&self) -> Arc<Pool> {

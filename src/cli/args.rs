@@ -139,6 +139,7 @@ impl Args {
             ask_timeout: self.ask_timeout,
             sandbox: !self.no_sandbox,
             offline: self.offline,
+            takes_up_schedules: self.prompt.is_none(),
             allow_write: self.allow_write.clone(),
         }
     }

@@ -60,13 +60,7 @@ impl Model for Scripted {
             .call
             .map(|(name, input)| Block::ToolUse(ToolUse::new(format!("call_{}", request.messages.len()), name, input)));
         let content: Vec<_> = [Block::text(step.say)].into_iter().chain(call).collect();
-        let tokens = |json: Value| json.to_string().len() as u64 / 4;
-        let usage = Usage {
-            input: tokens(serde_json::json!(request.messages)),
-            output: tokens(serde_json::json!(content)),
-            ..Usage::default()
-        };
-        Ok(Reply { model: MODEL.into(), content, stop: StopReason::Finished, usage })
+        Ok(Reply { model: MODEL.into(), content, stop: StopReason::Finished, usage: Usage::default() })
     }
 }
 

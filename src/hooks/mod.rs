@@ -113,6 +113,9 @@ impl Hook for Scripts {
     }
 
     async fn pre_tool_use(&self, call: &mut Call<'_>) -> Result<(), String> {
+        if let Some(halt) = self.halt() {
+            return Err(format!("Not run: {}", halt.reason));
+        }
         for said in self.fire("PreToolUse", Some(call), || json!({})).await {
             let specific = &said.json["hookSpecificOutput"];
             let reason = text_in(&specific["permissionDecisionReason"]).unwrap_or("it gave no reason".into());

@@ -18,11 +18,12 @@ pub fn instructions(folder: &Path, config: &Path) -> (String, Vec<String>) {
     folders.push((config, Path::new("/")));
     let mut found = Found::default();
     for (folder, boundary) in folders.into_iter().rev() {
-        let file = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"]
-            .into_iter()
-            .map(|name| folder.join(name))
-            .find(|path| path.is_file());
-        file.inspect(|file| found.add(file, boundary, 0));
+        let names: &[_] = if folder.join("AGENTS.md").is_file() {
+            &["AGENTS.md"]
+        } else {
+            &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"]
+        };
+        names.iter().for_each(|name| found.add(&folder.join(name), boundary, 0));
     }
     (found.text, found.complaints)
 }

@@ -21,7 +21,22 @@ fn front_matter<T: DeserializeOwned + Default>(content: &str) -> Result<(T, Stri
     let length =
         lines.clone().position(|line| line.trim_end() == "---").ok_or("its front matter has no closing ---")?;
     let yaml: String = lines.by_ref().take(length).collect();
-    let fields = serde_saphyr::from_str::<Option<T>>(&yaml)
-        .map_err(|error| crate::text::brief(error.to_string().lines().next().unwrap_or_default(), 200))?;
+    let fields = serde_saphyr::from_str::<Option<T>>(&yaml).or_else(|error| {
+        serde_saphyr::from_str(&yaml.lines().map(quote_prose).collect::<String>()).map_err(|_| error.to_string())
+    });
+    let fields = fields.map_err(|error| crate::text::brief(error.lines().next().unwrap_or_default(), 200))?;
     Ok((fields.unwrap_or_default(), lines.skip(1).collect::<String>().trim().to_owned()))
+}
+
+/// Claude Code takes `description: Use when: x` and `argument-hint: [a] [b]`, which aren't YAML, so skills are written so.
+fn quote_prose(line: &str) -> String {
+    match line.split_once(": ") {
+        Some((name @ ("description" | "when_to_use"), value))
+            if !value.starts_with(['>', '|', '"', '\'', '[', '{']) =>
+        {
+            format!("{name}: {}\n", serde_json::json!(value))
+        }
+        Some(("argument-hint", _)) => String::new(),
+        _ => format!("{line}\n"),
+    }
 }

@@ -53,6 +53,10 @@ pub fn next_firing(cron: &str, after: Timestamp) -> Result<Timestamp, String> {
 }
 
 impl Job {
+    fn is_for(&self, only: &Option<Vec<String>>) -> bool {
+        self.taken_by.is_none() && only.as_ref().is_none_or(|ids| ids.contains(&self.id))
+    }
+
     pub fn describe(&self) -> String {
         let next = self.next.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M %Z").to_string();
         format!(
@@ -69,11 +73,13 @@ pub struct Jobs {
     /// As of the last change, this session's own included.
     pub all: Vec<Job>,
     pub complaints: Vec<String>,
+    /// If set, the only jobs that this session fires.
+    pub only: Option<Vec<String>>,
 }
 
 impl Jobs {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, lease: None, all: Vec::new(), complaints: Vec::new() }
+        Self { folder, lease: None, all: Vec::new(), complaints: Vec::new(), only: None }
     }
 
     pub fn exist(&self) -> bool {
@@ -103,9 +109,10 @@ impl Jobs {
 
     /// Those that this process must deliver now. No other will.
     pub fn take_due(&mut self, now: Timestamp) -> io::Result<Vec<Job>> {
+        let only = self.only.clone();
         self.change(|jobs, lease| {
             let mut due = Vec::new();
-            for job in jobs.iter_mut().filter(|job| job.next <= now && job.taken_by.is_none()) {
+            for job in jobs.iter_mut().filter(|job| job.next <= now && job.is_for(&only)) {
                 due.extend((!job.recurring || now.duration_since(job.next) <= GRACE).then(|| job.clone()));
                 match job.recurring {
                     true => job.next = next_firing(&job.cron, now).unwrap_or(Timestamp::MAX),
@@ -117,7 +124,7 @@ impl Jobs {
     }
 
     pub fn next(&self) -> Option<Timestamp> {
-        self.all.iter().filter(|job| job.taken_by.is_none()).map(|job| job.next).min()
+        self.all.iter().filter(|job| job.is_for(&self.only)).map(|job| job.next).min()
     }
 }
 

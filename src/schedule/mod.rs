@@ -20,8 +20,6 @@ use crate::{
 
 const MOST_JOBS: usize = 100;
 const LONGEST_PROMPT: usize = 8000;
-/// What the user started goalgate for comes before anything that is overdue.
-const FIRST_LOOK: Duration = Duration::from_secs(1);
 
 pub struct Schedules {
     jobs: Arc<Mutex<Jobs>>,
@@ -33,9 +31,11 @@ pub struct Schedules {
 }
 
 impl Schedules {
-    pub fn new(folder: PathBuf, lead: &Arc<Context>) -> Self {
+    pub fn new(folder: PathBuf, lead: &Arc<Context>, takes_up_others: bool) -> Self {
+        let mut jobs = Jobs::new(folder);
+        jobs.only = (!takes_up_others).then(Vec::new);
         let (changed, undelivered, timer) = Default::default();
-        Self { jobs: Arc::new(Jobs::new(folder).into()), lead: lead.clone(), changed, undelivered, timer }
+        Self { jobs: Arc::new(jobs.into()), lead: lead.clone(), changed, undelivered, timer }
     }
 
     async fn with<T: Send + 'static>(
@@ -63,10 +63,7 @@ impl Schedules {
     }
 
     async fn keep_time(self: Arc<Self>) {
-        if self.jobs.lock().exist() {
-            tokio::time::sleep(FIRST_LOOK).await;
-            self.changed.notify_one();
-        }
+        self.begin_query();
         let mut next: Option<Timestamp> = None;
         loop {
             let wait =
@@ -93,6 +90,13 @@ impl Schedules {
 
 #[async_trait]
 impl Hook for Schedules {
+    /// Another session may have added a job since we last looked.
+    fn begin_query(&self) {
+        if self.jobs.try_lock().is_some_and(|jobs| jobs.only.is_none() && jobs.exist()) {
+            self.changed.notify_one();
+        }
+    }
+
     /// A one-shot is deleted only once its prompt is in the history.
     async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
         let newest = agent.history.messages().last().map_or(&[][..], |message| &message.content);
@@ -165,6 +169,7 @@ impl Tool for Schedule {
             taken_by: None,
         };
         let said = format!("Scheduled {}, {}", job.id, job.describe());
+        self.0.jobs.lock().only.iter_mut().for_each(|only| only.push(job.id.clone()));
         let added = self.0.with(|jobs| jobs.change(|jobs, _| (jobs.len() < MOST_JOBS).then(|| jobs.push(job)))).await?;
         self.0.changed.notify_one();
         added.map(|()| said.into()).ok_or_else(|| format!("There are {MOST_JOBS} schedules already; cancel one."))

@@ -39,6 +39,7 @@ pub struct Services {
     pub commands: Commands,
     pub compaction: Arc<Compaction>,
     scripts: Arc<Scripts>,
+    takes_up_schedules: bool,
     prompt: std::sync::OnceLock<(String, Vec<String>)>,
     worker: Metered,
     window: Arc<Window>,
@@ -62,21 +63,20 @@ impl Services {
         });
         let sandbox =
             Sandbox::new(&settings.dirs, writable.collect::<Result<_, _>>()?, options.sandbox, options.offline);
+        // Each of the user's skills is named, since it may be a link to somewhere else.
+        let skills = std::fs::read_dir(settings.dirs.config.join("skills"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|skill| skill.path());
+        let readable = skills.chain([session.outputs(), settings.dirs.project(&settings.folder).join("worktrees")]);
         let asker = Asker::new(events.clone(), options.attended, options.yes, options.ask_timeout);
-        let permissions = Permissions::new(
-            &settings,
-            asker,
-            &sandbox,
-            vec![
-                session.outputs(),
-                settings.dirs.config.join("skills"),
-                settings.dirs.project(&settings.folder).join("worktrees"),
-            ],
-        )
-        .map_err(SessionError::Rule)?;
+        let permissions =
+            Permissions::new(&settings, asker, &sandbox, readable.collect()).map_err(SessionError::Rule)?;
         let permissions = Arc::new(permissions);
         let shell = Arc::new(Shell { withheld: settings.withheld.clone(), secrets: settings.secrets.clone(), sandbox });
-        let commands = Commands { shell, jobs: Jobs::default(), session: session.clone() };
+        let commands =
+            Commands { shell, jobs: Jobs::default(), session: session.clone(), main_folder: settings.folder.clone() };
 
         let prices = catalog::Prices(settings.file.prices.clone());
         let metered = |model, spender, controller| Metered {
@@ -107,6 +107,7 @@ impl Services {
                 halted: Default::default(),
             }),
             prompt: Default::default(),
+            takes_up_schedules: options.takes_up_schedules,
             compaction: Arc::new(Compaction { session }),
             settings,
             events,
@@ -116,8 +117,8 @@ impl Services {
     }
 
     fn base_tools(&self) -> Toolbox {
-        let (permissions, folder) = (self.permissions.clone(), self.settings.folder.clone());
-        let hidden: tools::Hidden = Arc::new(move |path| permissions.hides(path, &folder));
+        let permissions = self.permissions.clone();
+        let hidden: tools::Hidden = Arc::new(move |path, folder| permissions.hides(path, folder));
         tools::base(&self.commands, &hidden)
     }
 
@@ -155,6 +156,7 @@ impl Services {
         let (model, window, system) =
             (Arc::new(Metered { agent: name, ..self.worker.clone() }), self.window.clone(), self.events.mask(&system));
         Agent {
+            _life: context.gone.clone().drop_guard(),
             history: History::default(),
             context,
             model,
@@ -179,7 +181,7 @@ impl Services {
             Arc::new(knowledge::Memory { folder: data.join("memory") }),
             Arc::new(Mcp::new(&file.mcp_servers, shell.clone(), folder.clone(), tools.clone())),
             Team::new(self.clone(), self.permissions.clone(), shell.clone(), lead, &data),
-            Arc::new(Schedules::new(data.join("schedules"), lead)),
+            Arc::new(Schedules::new(data.join("schedules"), lead, self.takes_up_schedules)),
             Arc::new(Workflows {
                 library,
                 spawner: self.clone(),
@@ -221,6 +223,7 @@ impl Spawner for Services {
     fn spawn(&self, Blueprint { name, folder, role, equipment, may_ask, hooks }: Blueprint) -> Agent {
         let (system, tools) = match equipment {
             Equipment::BaseTools => (format!("{}\n\n{role}", self.worker_prompt().0), self.base_tools()),
+            Equipment::Only(names) => (format!("{}\n\n{role}", self.worker_prompt().0), self.base_tools().only(&names)),
             Equipment::None => (role, Toolbox::default()),
         };
         self.agent(Context::new(&name, folder, self.events.for_agent(&name), may_ask), Some(name), system, tools, hooks)

@@ -79,6 +79,11 @@ impl Desk {
                 Served::Done(services.gate.diff(round).await.err().unwrap_or_else(Outcome::done))
             })),
             Command::Rewind(round) => Served::Start(Task::Rewind(round)),
+            Command::Compact(focus) if services.events.summary().is_busy() => {
+                *self.lead.wants_compaction.lock() = Some(focus);
+                services.events.emit(Event::output("Compacting before the next step")).await;
+                Served::Silently
+            }
             Command::Compact(focus) => Served::Start(Task::Compact(focus)),
             Command::Shell(line) => self.run_for_user(line)?,
             Command::Extension { name, arguments } => self.run_extension(name, arguments)?,

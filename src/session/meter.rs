@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use crate::{
     agent::Events,
     goal::{GoalController, Spender},
-    model::{Model, ModelError, Observer, Reply, Request, catalog::Prices},
+    model::{Model, ModelError, Observer, Reply, Request, Usage, catalog::Prices},
     protocol::Event,
 };
 
@@ -34,7 +34,13 @@ impl Model for Metered {
     }
 
     async fn complete(&self, request: &Request<'_>, observer: &dyn Observer) -> Result<Reply, ModelError> {
-        let reply = self.model.complete(request, observer).await?;
+        let mut reply = self.model.complete(request, observer).await?;
+        // A server that reports no usage mustn't make every budget endless.
+        if reply.usage == Usage::default() {
+            let tokens = |json: serde_json::Value| json.to_string().len() as u64 / 4;
+            reply.usage.input = tokens(serde_json::json!([request.system, request.tools, request.messages]));
+            reply.usage.output = tokens(serde_json::json!(reply.content));
+        }
         let (spender, usage, cost) = (self.spender, reply.usage, self.prices.cost(&reply.model, &reply.usage));
         let goal =
             self.controller.upgrade().and_then(|controller| controller.record_spend(spender, usage.spent(), cost));

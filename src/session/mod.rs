@@ -86,6 +86,8 @@ pub struct Options {
     pub sandbox: bool,
     /// Whether commands are cut off from the network.
     pub offline: bool,
+    /// Whether schedules that other sessions made fire in this one. A one-shot run leaves them alone.
+    pub takes_up_schedules: bool,
     /// More paths that commands may write to.
     pub allow_write: Vec<PathBuf>,
 }
@@ -100,6 +102,7 @@ impl Default for Options {
             ask_timeout,
             sandbox: true,
             offline: false,
+            takes_up_schedules: false,
             allow_write: Vec::new(),
         }
     }

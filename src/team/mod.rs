@@ -54,7 +54,8 @@ impl Team {
         data: &Path,
     ) -> Arc<Self> {
         let worktrees = Worktrees { folder: data.join("worktrees"), main_folder: lead.folder(), shell };
-        let (store, (members, drafts, bounces)) = (graph::Store::new(data.join("tasks")), Default::default());
+        let (store, (members, drafts, unclaimable, bounces)) =
+            (graph::Store::new(data.join("tasks")), Default::default());
         let roster = Roster {
             lead: lead.clone(),
             main_folder: lead.folder(),
@@ -62,6 +63,7 @@ impl Team {
             store,
             worktrees: worktrees.clone(),
             drafts,
+            unclaimable,
             bounces,
         };
         let (events, roster) = (lead.events.clone(), Arc::new(Mutex::new(roster)));

@@ -87,6 +87,8 @@ pub struct Roster {
     pub worktrees: Worktrees,
     /// Tasks made in the lead's current turn, which may yet get their edges and worktrees.
     pub drafts: HashSet<String>,
+    /// Tasks that couldn't be given out, of which the lead has been told.
+    pub unclaimable: HashSet<String>,
     /// Messages since the user last spoke or a task was completed.
     pub bounces: u32,
 }
@@ -184,13 +186,20 @@ impl Roster {
         });
         for id in ready.unwrap_or_default() {
             let Some(agent) = free.last().cloned() else { return };
-            // Another process may have been quicker, or the task's worktree may be broken.
-            if !self.drafts.contains(&id)
-                && let Ok(assignment) = self.claim(&id, &agent)
-                && let Some(member) = self.members.get_mut(&agent.name)
-            {
-                member.wake(&self.lead, Origin::User, assignment);
-                free.pop();
+            if self.drafts.contains(&id) || self.unclaimable.contains(&id) {
+                continue;
+            }
+            match (self.claim(&id, &agent), self.members.get_mut(&agent.name)) {
+                (Ok(assignment), Some(member)) => {
+                    member.wake(&self.lead, Origin::User, assignment);
+                    free.pop();
+                }
+                // If it is still pending, it wasn't that another process was quicker.
+                (Err(why), _) if self.store.with(|graph| graph.pending(&id).map(drop)).is_ok() => {
+                    self.lead.inbox.post(Origin::Background, format!("[No teammate can take {id}] {why}"));
+                    self.unclaimable.insert(id);
+                }
+                _ => {}
             }
         }
     }

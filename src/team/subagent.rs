@@ -55,9 +55,9 @@ impl Tool for SubAgent {
             ],
         });
         let outcome = agent.ask(&input.description).await;
-        let answer = text::head_and_tail(&outcome.text, LONGEST_ANSWER);
+        let answer = text::head_and_tail(&agent.replies.answers(), LONGEST_ANSWER).into_owned();
         match outcome.status {
-            Status::Allow => Ok(answer.into_owned().into()),
+            Status::Allow => Ok(answer.into()),
             _ => Err(format!("The sub-agent stopped early: {}.\n{answer}", outcome.reason)),
         }
     }

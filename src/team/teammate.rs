@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     agent::{Agent, Blueprint, Call, Effect, Equipment, Hook, TurnLimit},
-    protocol::{Origin, Outcome, Status},
+    protocol::{Origin, Outcome, Status, ToolOutput},
     text,
 };
 
@@ -42,14 +42,14 @@ impl Team {
         if roster.members.len() >= MOST_TEAMMATES {
             return Err(format!("There are {MOST_TEAMMATES} teammates already, which is the limit."));
         }
-        let limit = TurnLimit::new(MOST_CALLS_A_TASK, "it reached its limit of model calls for one task");
+        let limit = Arc::new(TurnLimit::new(MOST_CALLS_A_TASK, "it reached its limit of model calls for one task"));
         let agent = self.spawner.spawn(Blueprint {
             name: name.clone(),
             folder: roster.main_folder.clone(),
             role: format!("You are {name}, a teammate ({role}) working for `{LEAD}`. Your last message of each turn is sent to the lead."),
             equipment: Equipment::BaseTools,
             may_ask: false,
-            hooks: vec![Arc::new(Supervision { team: Arc::downgrade(self), name: name.clone() }), Arc::new(limit)],
+            hooks: vec![Arc::new(Supervision { team: Arc::downgrade(self), name: name.clone(), limit: limit.clone() }), limit],
         });
         tools::for_teammate(&agent.tools, self);
         let (context, needs_plan) = (agent.context.clone(), plan != Plan::NotNeeded);
@@ -84,7 +84,7 @@ impl Team {
         loop {
             context.inbox.wait_for(|origin| origin != Origin::Note).await;
             let outcome = agent.run().await;
-            let outcome = agent.end(outcome).await;
+            let outcome = Outcome { text: agent.replies.answers(), ..agent.end(outcome).await };
             let name = context.name.clone();
             if self.change(move |_, roster| Ok(roster.end_turn(&name, &outcome))).await != Ok(true) {
                 return;
@@ -128,6 +128,8 @@ impl Roster {
 struct Supervision {
     team: Weak<Team>,
     name: String,
+    /// It starts afresh when a task is completed, or given up at the limit.
+    limit: Arc<TurnLimit>,
 }
 
 impl Supervision {
@@ -144,6 +146,18 @@ impl Hook for Supervision {
             Break(Outcome::done())
         } else {
             Continue(())
+        }
+    }
+
+    async fn post_tool_use(&self, call: &Call<'_>, output: &mut ToolOutput) {
+        if call.name == "complete_task" && !output.is_error {
+            self.limit.begin_query();
+        }
+    }
+
+    async fn ended(&self, outcome: &mut Outcome) {
+        if outcome.status == Status::MaxTurns {
+            self.limit.begin_query();
         }
     }
 

@@ -30,6 +30,7 @@ pub struct Commands {
     pub shell: Arc<Shell>,
     pub jobs: Jobs,
     pub session: SessionDir,
+    pub main_folder: std::path::PathBuf,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -78,13 +79,17 @@ impl Tool for Commands {
         let running =
             self.shell.start(&input.command, &context.folder(), input.confinement(), Some(self.session.new_output()));
         let running = running.map_err(|error| error.to_string())?;
+        // What passed in a worktree is no evidence about the main folder.
+        let command = match context.folder() {
+            folder if folder == self.main_folder => input.command.clone(),
+            folder => format!("cd worktrees/{} && {}", folder.file_name().unwrap_or_default().display(), input.command),
+        };
         if in_background {
-            let (this, events, command, capture) =
-                (self.clone(), context.events.clone(), input.command.clone(), running.capture.clone());
+            let (this, events, capture) = (self.clone(), context.events.clone(), running.capture.clone());
             let result = async move { this.finish(&command, running, timeout, &events).await.content };
             return Ok(self.jobs.start(&input.command, input.service, capture, result, context).await.into());
         }
-        Ok(self.follow(call_id, &input.command, running, timeout, &context.events).await)
+        Ok(self.follow(call_id, &command, running, timeout, &context.events).await)
     }
 }
 

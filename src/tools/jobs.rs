@@ -60,9 +60,10 @@ impl Jobs {
             let number = jobs.keys().last().map_or(1, |last| last + 1);
             let heading = format!("{}: {command}", name_of(number));
             let expected = (!is_service).then(|| context.inbox.expect(&heading));
-            let (this, inbox, events) = (self.clone(), context.inbox.clone(), events.clone());
+            let (this, inbox, events, gone) =
+                (self.clone(), context.inbox.clone(), events.clone(), context.gone.clone());
             let task = tokio::spawn(async move {
-                let result = result.await;
+                let result = gone.run_until_cancelled(result).await.unwrap_or_default();
                 let _ = may_end.await;
                 let (exit, output) = result.split_once('\n').unwrap_or((&result, ""));
                 events.emit(Event::Helper { name: name_of(number), doing: None }).await;

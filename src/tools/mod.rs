@@ -17,8 +17,8 @@ pub use jobs::Jobs;
 
 use crate::agent::Toolbox;
 
-/// Says whether a file must stay out of search results.
-pub type Hidden = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+/// Says whether a file, seen from an agent's folder, must stay out of search results.
+pub type Hidden = Arc<dyn Fn(&Path, &Path) -> bool + Send + Sync>;
 
 pub fn base(commands: &Commands, hidden: &Hidden) -> Toolbox {
     let tools = Toolbox::default();

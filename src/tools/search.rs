@@ -116,7 +116,7 @@ impl Tool for Glob {
             Ok(search(&root, &start, || {
                 |entry: &ignore::DirEntry, relative: &Path, results: &Results| {
                     if entry.path().strip_prefix(&start).is_ok_and(|path| matcher.is_match(path))
-                        && !hidden(entry.path())
+                        && !hidden(entry.path(), &root)
                     {
                         results.add(relative, 0, String::new());
                     }
@@ -165,10 +165,13 @@ impl Tool for Grep {
                 let mut searcher = SearcherBuilder::new();
                 let mut searcher =
                     searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LINE_MEMORY)).build();
-                let (regex, only, hidden) = (regex.clone(), &only, &hidden);
+                let (regex, only, hidden, root) = (regex.clone(), &only, &hidden, &root);
                 move |entry: &ignore::DirEntry, relative: &Path, results: &Results| {
                     let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-                    if is_file && only.as_ref().is_none_or(|only| only.is_match(relative)) && !hidden(entry.path()) {
+                    if is_file
+                        && only.as_ref().is_none_or(|only| only.is_match(relative))
+                        && !hidden(entry.path(), root)
+                    {
                         let collect = Lossy(|number, line| {
                             results.add(
                                 relative,

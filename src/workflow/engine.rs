@@ -46,7 +46,14 @@ pub struct AgentCall {
     pub prompt: String,
     pub schema: Option<Value>,
     pub label: Option<String>,
-    pub tools: bool,
+    pub tools: Tools,
+}
+
+#[derive(Deserialize, serde::Serialize)]
+#[serde(untagged, expecting = "tools must be true, false or a list of names")]
+pub enum Tools {
+    All(bool),
+    Only(Vec<String>),
 }
 
 pub type Response = (u32, Result<Value, String>);

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::{
     Workflows,
-    engine::{AgentCall, Engine, Request},
+    engine::{AgentCall, Engine, Request, Tools},
     journal::Journal,
 };
 use crate::{
@@ -118,7 +118,11 @@ impl Run {
             name: format!("{}/{} {number}", self.id, text::brief(label.as_deref().unwrap_or("agent"), 40)),
             folder: self.workflows.folder.clone(),
             role: ROLE.into(),
-            equipment: if tools { Equipment::BaseTools } else { Equipment::None },
+            equipment: match tools {
+                Tools::All(true) => Equipment::BaseTools,
+                Tools::Only(names) if !names.is_empty() => Equipment::Only(names),
+                _ => Equipment::None,
+            },
             may_ask: false,
             hooks: vec![
                 Arc::new(budget),

@@ -39,6 +39,7 @@ fn skills_load_on_demand_with_their_files_and_a_broken_one_is_skipped() {
     );
     rig.put("../.config/goalgate/skills/r/steps.txt", "beside");
     rig.put("skills/broken/SKILL.md", "---\nname: [\n---\n");
+    rig.put("skills/loose/SKILL.md", "---\ndescription: Use when: asked\nargument-hint: [a] [b]\n---\nx");
     let beside = rig.home.join(".config/goalgate/skills/r/steps.txt");
     let results = rig.results_of(
         &[],
@@ -54,6 +55,7 @@ fn skills_load_on_demand_with_their_files_and_a_broken_one_is_skipped() {
             && results[2].ends_with("beside")
     );
     assert!(system(&rig.worker()[0]).contains("- release: Cut a release") && !rig.worker()[0].mentions("Tag $0"));
+    assert_has(&system(&rig.worker()[0]), &["- loose: Use when: asked"]);
     assert_has(&rig.script([], []).run(&["/release v2 main"]).err, &["skills/broken/SKILL.md is skipped"]);
     assert!(rig.worker()[0].last_text().ends_with("Tag v2, from v2 main."));
 }

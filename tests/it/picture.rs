@@ -15,7 +15,7 @@ const PALETTE: [&str; 8] = ["#15181e", "#f07178", "#8fd18a", "#e6c07b", "#6cb0f5
 #[ignore = "it rewrites docs/dashboard.svg"]
 fn draw_the_demo() {
     let rig = Rig::new();
-let mut screen = Screen::open(&rig, &["demo"], SIZE);
+    let mut screen = Screen::open(&rig, &["demo"], SIZE);
     screen.see("● ready");
     screen.press("y").see("q Enter");
     let svg = svg_of(screen.terminal.lock().screen());

@@ -79,6 +79,8 @@ fn two_teammates_plan_work_in_worktrees_and_the_gate_verifies_the_merge() {
     assert_has(&rig.serve(two_teammates(true)).run(&[BOTH_DONE]).out, &["[gate] verified", "[goal] achieved"]);
     assert!(said_to(&rig, "ada").results()[0].starts_with("Refused") && rig.judge().len() == 1);
 
+    assert_has(&rig.judge()[0].facts().to_string(), &["cd worktrees/a && git add"]);
+
     rig.sh("echo unsaved > \"$(git worktree list | grep wt/a | cut -d' ' -f1)/notes\"");
     assert_eq!(["/worktrees remove a", "/worktrees remove b"].map(|line| rig.run(&[line]).code), [2, 0]);
     assert_has(&rig.run(&["/worktrees"]).out, &["a: branch wt/a, 1 uncommitted change"]);
@@ -154,6 +156,31 @@ fn a_broken_worktree_never_falls_back_to_the_main_folder() {
         &rig.results_of(&[], [call("list_tasks", json!({})), on_task("claim_task", 0, json!({}))])[1],
         &["missing or broken"],
     );
+}
+
+#[test]
+fn a_teammates_answer_outlasts_later_news_and_its_jobs_end_with_it() {
+    let job =
+        |command, service| call("bash", json!({"command": command, "run_in_background": true, "service": service}));
+    let ada = lines([
+        job("echo $$ > pid; exec sleep 600", true),
+        job("until [ -s pid ]; do sleep 0.01; done; sleep 0.3", false),
+        say("the findings"),
+        say("noted"),
+    ]);
+    let gone = "while kill -0 $(cat pid) 2>/dev/null; do sleep 0.01; done";
+    let afterwards = lines([call("request_shutdown", json!({"teammate": "ada"})), bash(gone)]);
+    let waiting =
+        computed(
+            move |request| {
+                if request.to_string().contains("finished its turn") { afterwards.clone() } else { say("waiting") }
+            },
+        );
+    let lead = queue([call("spawn_teammate", json!({"name": "ada", "role": "r", "prompt": "look"}))], waiting);
+    let mut rig = Rig::new();
+    rig.serve(cast([("lead", lead), ("ada", ada)])).run(&["go"]);
+    assert!(said_to(&rig, "lead").mentions("the findings\n\nnoted"));
+    assert_eq!(said_to(&rig, "lead").results().last().unwrap(), "exit_code=0\n");
 }
 
 #[test]

@@ -65,6 +65,7 @@ fn a_script_that_misbehaves_is_stopped_with_a_clear_error() {
         ("return workflow('w');", "nest one level only"),
         ("return parallel([() => agent('ok'), () => agent('fail')]);", "HTTP 403"),
         ("return [typeof Date, typeof Math.random, typeof fetch].join();", "undefined,undefined,undefined"),
+        ("return agent('x', { tools: 'all' });", "true, false or a list"),
         ("return (;", "w.js:1"),
     ] {
         assert_has(&outcome_of(body), &[message]);

@@ -56,8 +56,7 @@ pub fn draw(app: &mut App, space: &mut Rect, buffer: &mut Buffer, now: Instant) 
     let subject = &asking.laid_out.get_or_insert_with(lay_out).1;
 
     let height = (subject.len() + closing.len() + border).min(area.height.into());
-    let area =
-        Rect { x: area.x + (area.width - width) / 2, width, ..take_bottom(space, height as u16) };
+    let area = Rect { x: area.x + (area.width - width) / 2, width, ..take_bottom(space, height as u16) };
     let shown = height - closing.len() - border;
     asking.scroll = asking.scroll.min(subject.len() - shown);
 

@@ -260,8 +260,7 @@ fn signatures(request: &Value) -> Vec<String> {
 
 fn refusal(request: &Value) -> Option<&'static str> {
     let messages = items(&request["messages"]);
-    let signed =
-        blocks(request).any(|block| block["type"] == "thinking").then(|| signatures(request)).unwrap_or_default();
+    let signed = std::cell::LazyCell::new(|| signatures(request));
     let mut calls = Vec::new();
     for (at, message) in messages.iter().enumerate() {
         let content = items(&message["content"]);
