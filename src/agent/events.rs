@@ -105,7 +105,7 @@ pub struct Progressing {
     /// Whether the reply is for the transcript.
     streams: bool,
     /// What the session was doing before a retry.
-    interrupted: Mutex<Option<Activity>>,
+    interrupted: Mutex<Activity>,
 }
 
 impl Progressing {
@@ -122,30 +122,26 @@ impl Progressing {
 impl Observer for Progressing {
     async fn notice(&self, progress: Progress) {
         let events = &self.events;
-        let delta = match progress {
-            Progress::Text(text) => Event::TextDelta { text },
-            Progress::Thinking(text) => Event::ThinkingDelta { text },
+        match progress {
+            Progress::Text(text) if self.streams => events.emit(Event::TextDelta { text }).await,
+            Progress::Thinking(text) if self.streams => events.emit(Event::ThinkingDelta { text }).await,
+            Progress::Text(_) | Progress::Thinking(_) => {}
             Progress::Retrying { delay, reason } => {
                 let doing = events.summary().activity.clone();
-                if !matches!(doing, Activity::Retrying { .. }) {
-                    *self.interrupted.lock() = Some(doing);
-                }
+                *self.interrupted.lock() = doing;
                 events.emit(Event::Discarded).await;
-                return events.emit(Event::Activity(Activity::Retrying { seconds: delay.as_secs_f64(), reason })).await;
+                events.emit(Event::Activity(Activity::Retrying { seconds: delay.as_secs_f64(), reason })).await;
+            }
+            Progress::Retried => {
+                let doing = self.interrupted.lock().clone();
+                events.set_activity(doing).await;
             }
             Progress::Switched { model } => {
                 events.emit(Event::Discarded).await;
-                return events
+                events
                     .emit(Event::notice(format!("The model is overloaded; {model} takes over for this query.")))
                     .await;
             }
-        };
-        let resumed = self.interrupted.lock().take();
-        if let Some(activity) = resumed {
-            events.set_activity(activity).await;
-        }
-        if self.streams {
-            events.emit(delta).await;
         }
     }
 }

@@ -28,6 +28,9 @@ pub fn read_sources(args: &Args) -> Result<Sources, Failure> {
 
 pub async fn run(mut args: Args) -> Result<u8, Failure> {
     let mut first = args.prompt.as_deref().map(Command::parse).transpose().map_err(Failure::Usage)?;
+    if first == Some(Command::Quit) {
+        return Ok(0);
+    }
     if first.is_none() && !args.wants_dashboard() {
         return Err(Failure::Usage("without the dashboard, a prompt is needed: goalgate \"/goal CONDITION\"".into()));
     }

@@ -99,6 +99,8 @@ pub enum Progress {
         /// What went wrong.
         reason: String,
     },
+    /// That wait is over.
+    Retried,
     /// What has streamed so far is void, and the fallback takes over.
     Switched {
         /// The fallback's id.

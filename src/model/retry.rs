@@ -80,6 +80,7 @@ impl Model for Retrying {
             let Some(delay) = self.delay(&error, tries, waited) else { return Err(error) };
             observer.notice(Progress::Retrying { delay, reason: error.message }).await;
             tokio::time::sleep(delay).await;
+            observer.notice(Progress::Retried).await;
         }
     }
 }

@@ -136,8 +136,15 @@ pub(crate) fn subject_of(call: &ToolUse) -> String {
         ["command", "pattern", "path", "name", "subject", "description", "to", "teammate", "task_id", "job_id"];
     match TELLING.iter().find_map(|field| call.input[field].as_str()) {
         Some(subject) => subject.to_owned(),
-        None if call.input.as_object().is_none_or(|fields| fields.is_empty()) => String::new(),
-        None => call.input.to_string(),
+        None => {
+            let fields = call
+                .input
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, value)| !value.is_array() && !value.is_object());
+            fields.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+        }
     }
 }
 

@@ -33,7 +33,7 @@ use crate::{
     agent::{Context, Events, Expected, Inbox},
     config::{ConfigError, Settings},
     model::Models,
-    protocol::{Command, Event, Summary},
+    protocol::{Command, Event, Outcome, Summary},
     shell::SandboxState,
     store::{Log, SessionDir},
 };
@@ -195,7 +195,12 @@ impl AgentSession {
             tokio::select! {
                 biased;
                 Some(event) = self.events.recv() => return Some(event),
-                _ = task => self.task = None,
+                ended = task => {
+                    self.task = None;
+                    if let Err(error) = ended {
+                        return Some(Event::Result(Outcome::error(format!("the session broke down: {error}"))));
+                    }
+                }
             }
         }
         self.ready_event()

@@ -41,6 +41,16 @@ fn an_outage_is_ridden_out_and_a_partial_reply_never_runs() {
 }
 
 #[test]
+fn a_retry_is_shown_only_while_it_waits() {
+    let out = Rig::new().script([failure(529, "busy"), bash("true")], []).run(&["--json", "hi"]).out;
+    let mut before_the_reply =
+        out.lines().take_while(|line| !line.contains("assistant")).filter(|line| line.contains("activity"));
+    assert!(
+        before_the_reply.any(|line| line.contains("retrying")) && before_the_reply.next().unwrap().contains("working")
+    );
+}
+
+#[test]
 fn two_overloads_move_to_the_fallback() {
     let mut rig = Rig::new();
     rig.script([failure(529, "busy"), failure(529, "busy"), bash("true")], [])

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use crate::support::*;
 
-const SIZE: (u16, u16) = (112, 38);
-const CELL: (f32, f32) = (8.4, 18.0);
+const SIZE: (u16, u16) = (120, 44);
+const CELL: (f32, f32) = (8.4, 16.25);
 const MARGIN: f32 = 14.0;
 const BACKGROUND: &str = "#15181e";
 const FOREGROUND: &str = "#d7dce4";
@@ -35,7 +35,7 @@ fn svg_of(screen: &vt100::Screen) -> String {
         let is_letter = |cell: &vt100::Cell| cell.contents().trim().len() == 1;
         for word in cells.chunk_by(|(_, a), (_, b)| is_letter(a) && is_letter(b) && style_of(a) == style_of(b)) {
             let text: String = word.iter().map(|(_, cell)| cell.contents().trim()).collect();
-            let (x, y) = (MARGIN + f32::from(word[0].0) * CELL.0, MARGIN + f32::from(row) * CELL.1 + 13.5);
+            let (x, y) = (MARGIN + f32::from(word[0].0) * CELL.0, MARGIN + f32::from(row) * CELL.1 + 13.0);
             if !text.is_empty() {
                 let text = text.replace('&', "&amp;").replace('<', "&lt;");
                 writeln!(svg, "<text x='{x:.1}' y='{y}'{}>{text}</text>", style_of(word[0].1)).unwrap();

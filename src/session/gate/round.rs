@@ -47,8 +47,14 @@ impl Gate {
         let tests_changed = watch::changed_tests(&files).take(FILES_IN_A_ROUND).map(str::to_owned).collect();
         let file_count = files.len();
         files.truncate(FILES_IN_A_ROUND);
+        // At a limit, the round still has a reason of its own.
+        let own_reason = self
+            .controller
+            .status()
+            .filter(|now| now.iterations > goal.iterations)
+            .map_or(reason.clone(), |now| now.reason);
         let round =
-            Round { number, status, reason: reason.clone(), checks: facts.checks, files, file_count, tests_changed };
+            Round { number, status, reason: own_reason, checks: facts.checks, files, file_count, tests_changed };
         let mut outcome = Outcome::new(status, reason);
         if status == Status::Achieved {
             outcome.notes = round.assurance(&self.events.summary().progress.denied);

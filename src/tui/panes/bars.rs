@@ -37,7 +37,7 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     }
     let right_width = render::width_of(&right).min(area.width.into()) as u16;
     let branch = span(format!("  {}", place.branch.as_deref().unwrap_or_default()), DIM);
-    let room = usize::from(area.width - right_width).saturating_sub(11 + branch.width()).max(8);
+    let room = usize::from(area.width - right_width).saturating_sub(13 + branch.width()).max(8);
     let left =
         vec![span("goalgate  ", ACCENT.bold()), span(crate::text::shorten_path(&place.folder, room), PLAIN), branch];
     render::draw_rows(&[Row::cut(left)], Rect { width: area.width.saturating_sub(right_width + 1), ..area }, buffer);

@@ -205,7 +205,13 @@ impl<'a> Panel<'a> {
         let budgets = [
             terms.tokens.map(|most| ("tokens", spent.tokens as f64 / most as f64, short(most as f64))),
             terms.seconds.map(|most| {
-                ("time", seconds / most, text::duration(Duration::try_from_secs_f64(most).unwrap_or_default()))
+                (
+                    "time",
+                    seconds / most,
+                    text::duration(Duration::try_from_secs_f64(most).unwrap_or_default())
+                        .replace(" 00s", "")
+                        .replace(" 00m", ""),
+                )
             }),
             terms.cost.map(|most| ("cost", spent.cost.unwrap_or(0.0) / most, format!("${most:.2}"))),
         ];
@@ -231,13 +237,13 @@ impl<'a> Panel<'a> {
             Row::Split { left: labelled("Tokens", goal.tokens), right: cost(goal) },
         ];
         if progress.calls.len() > 1 {
-            let calls = progress.calls.iter().skip(progress.calls.len().saturating_sub(width.saturating_sub(12)));
+            let calls = progress.calls.iter().skip(progress.calls.len().saturating_sub(width.saturating_sub(19)));
             let most = calls.clone().copied().max().unwrap_or(1).max(1);
             let sparks: String = calls.map(|tokens| SPARKS[(*tokens as f64 / most as f64 * 7.0) as usize]).collect();
             let hits = (progress.usage.cache_read > 0)
                 .then(|| progress.usage.cache_read as f64 / progress.usage.prompt() as f64);
             rows.push(Row::Split {
-                left: vec![span(sparks, ACCENT)],
+                left: vec![span("calls  ", DIM), span(sparks, ACCENT)],
                 right: hits.map(|hits| span(format!("cache {:.0}%", hits * 100.0), DIM)).into_iter().collect(),
             });
         }
