@@ -160,12 +160,14 @@ fn a_broken_worktree_never_falls_back_to_the_main_folder() {
 
 #[test]
 fn a_teammates_answer_outlasts_later_news_and_its_jobs_end_with_it() {
+    let mut rig = Rig::new();
+    let go = rig.work.join("go");
     let job =
         |command, service| call("bash", json!({"command": command, "run_in_background": true, "service": service}));
     let ada = lines([
         job("echo $$ > pid; exec sleep 600", true),
-        job("until [ -s pid ]; do sleep 0.01; done; sleep 0.3", false),
-        say("the findings"),
+        job("until [ -s pid -a -e go ]; do sleep 0.01; done", false),
+        computed(move |_| std::fs::write(&go, "").map(|()| say("the findings")).unwrap()),
         say("noted"),
     ]);
     let gone = "while kill -0 $(cat pid) 2>/dev/null; do sleep 0.01; done";
@@ -177,7 +179,6 @@ fn a_teammates_answer_outlasts_later_news_and_its_jobs_end_with_it() {
             },
         );
     let lead = queue([call("spawn_teammate", json!({"name": "ada", "role": "r", "prompt": "look"}))], waiting);
-    let mut rig = Rig::new();
     rig.serve(cast([("lead", lead), ("ada", ada)])).run(&["go"]);
     assert!(said_to(&rig, "lead").mentions("the findings\n\nnoted"));
     assert_eq!(said_to(&rig, "lead").results().last().unwrap(), "exit_code=0\n");

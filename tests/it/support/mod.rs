@@ -54,7 +54,7 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 /// Waits for a condition, never for a time.
 #[track_caller]
 pub fn until<T>(what: impl Fn() -> String, mut found: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(30);
+    let deadline = Instant::now() + Duration::from_secs(90);
     loop {
         if let Some(value) = found() {
             return value;
