@@ -87,7 +87,7 @@ impl Variables {
 
     /// Parses our lines one at a time, so that another program's line can neither fail nor swallow them.
     pub fn read_dotenv(&mut self, source: Source, content: &str) -> Result<(), String> {
-        for (index, line) in content.lines().enumerate() {
+        for (index, line) in text::with_lf(content).lines().enumerate() {
             let Some((left, _)) = line.split_once('=') else { continue };
             let left = left.trim().trim_start_matches("export ").trim();
             let Some(name) = names().find(|name| *name == left) else { continue };
@@ -125,7 +125,7 @@ mod tests {
     #[test]
     fn other_programs_lines_are_passed_over() {
         let mut variables = Variables::default();
-        let content = "APP=\"never closed\r\nexport MODEL_ID = 'a b' # why\r\n#MAX_TURNS=3\r\nFALLBACK_MODEL_ID=\r\n";
+        let content = "APP=\"never closed\rexport MODEL_ID = 'a b' # why\r\n#MAX_TURNS=3\r\nFALLBACK_MODEL_ID=\r\n";
         variables.read_dotenv(Source::Project, content).unwrap();
         let found: Vec<_> = variables.all().map(|v| (v.name, v.value)).collect();
         assert_eq!(found, [("MODEL_ID", "a b")]);

@@ -244,18 +244,21 @@ impl Candidate {
     /// Whether `line` runs this command in `folder`: alone, with extra flags, or among others.
     pub fn is_run_by(&self, line: &str, folder: &Path) -> bool {
         let (wanted, ran) = (Script::parse(&self.command), Script::parse(line));
-        let stays = |command: &&SimpleCommand| {
-            !matches!(command.program(), "cd" | "pushd")
-                || command
-                    .arguments()
-                    .next()
-                    .is_some_and(|to| matches!(to, "$PWD" | "${PWD}" | "$(pwd)") || folder.join(to) == folder)
-        };
-        // A line that changes folder first may do so for this very command, as `cd web && npm test` does.
+        // The command may itself start by changing folder, as `cd web && npm test` does.
         let moves_too = wanted.commands.first().is_some_and(|command| command.program() == "cd");
-        let here = || ran.commands.iter().take_while(|command| moves_too || stays(command));
+        let (mut current, mut previous, mut here) = (folder.to_owned(), folder.to_owned(), Vec::new());
+        for command in &ran.commands {
+            here.extend((moves_too || current == folder).then_some(command));
+            let next = match (command.program(), command.arguments().next().unwrap_or("~")) {
+                ("cd" | "pushd", "$PWD" | "${PWD}" | "$(pwd)") => current.clone(),
+                ("cd", "-") | ("popd", _) => previous.clone(),
+                ("cd" | "pushd", to) => crate::workspace::resolve(&current, Path::new(to)).unwrap_or_default(),
+                _ => continue,
+            };
+            previous = std::mem::replace(&mut current, next);
+        }
         let mut parts = wanted.commands.iter().filter(|command| !command.wrapped).peekable();
-        parts.peek().is_some() && parts.all(|part| here().any(|command| adds_only_flags(part, command)))
+        parts.peek().is_some() && parts.all(|part| here.iter().any(|command| adds_only_flags(part, command)))
     }
 }
 
@@ -336,6 +339,8 @@ mod tests {
             ("cd /w && CI=1 timeout 60 npm --silent test 2>&1 | tail", true),
             ("npm test -- --reporter dot", true),
             ("cd web && npm test", false),
+            ("cd web; make; cd ..; npm test", true),
+            ("cd /tmp; cd -; npm test", true),
             ("echo npm test", false),
             ("npm test other", false),
             ("npm", false),

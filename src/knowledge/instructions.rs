@@ -47,7 +47,7 @@ impl Found {
                 .push(format!("{} is skipped: it leads outside the repository, or to its keys.", path.display()));
         }
         let content = match text::read_optional(&real) {
-            Ok(content) => content.unwrap_or_default().replace("\r\n", "\n"),
+            Ok(content) => text::with_lf(&content.unwrap_or_default()),
             Err(error) => return self.complaints.push(format!("{} is skipped: {error}", path.display())),
         };
         self.seen.push(real);

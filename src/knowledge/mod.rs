@@ -13,7 +13,7 @@ pub use todos::Todos;
 
 /// The YAML between a Markdown file's two `---` lines, and the rest.
 fn front_matter<T: DeserializeOwned + Default>(content: &str) -> Result<(T, String), String> {
-    let content = content.replace("\r\n", "\n");
+    let content = crate::text::with_lf(content);
     let mut lines = content.trim_start().split_inclusive('\n');
     if lines.next().map(str::trim_end) != Some("---") {
         return Ok((T::default(), content));

@@ -181,7 +181,14 @@ impl App {
         if self.helpers.len() >= MOST_TRANSCRIPTS && !self.helpers.contains_key(helper) {
             self.helpers.extract_if(.., |name, _| !self.summary.helpers.contains_key(name)).next();
         }
-        self.helpers.entry(helper.to_owned()).or_default().apply(event, now);
+        let transcript = self.helpers.entry(helper.to_owned()).or_default();
+        match (event, agent.split_once('/')) {
+            // A script's prompts are long and many, so each is folded to a line.
+            (Event::User { text, .. }, Some((_, label))) => {
+                transcript.apply(&Event::User { origin: Origin::Note, text: format!("{label}: {text}") }, now)
+            }
+            _ => transcript.apply(event, now),
+        }
     }
 
     /// Those at work, and then those that have ended.

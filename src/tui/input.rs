@@ -73,7 +73,7 @@ impl Input {
     }
 
     pub fn paste(&mut self, pasted: &str) {
-        let pasted = pasted.replace("\r\n", "\n").replace('\r', "\n");
+        let pasted = text::with_lf(pasted);
         if pasted.len() > LONGEST_SHOWN_PASTE {
             let label = format!("[paste {}: {}]", self.pastes.len() + 1, text::count(pasted.lines().count(), "line"));
             self.area.insert_str(&label);

@@ -60,6 +60,17 @@ impl ProtectedSet {
             .is_ok_and(|path| self.matcher.matched_path_or_any_parents(path, false).is_ignore())
     }
 
+    /// A protected link to a folder of the workspace. One inside another isn't followed, so there are no circles.
+    fn is_link_to_follow(&self, entry: &fs::DirEntry, path: &Path) -> bool {
+        let is_first = |folder: &Path| folder.canonicalize().is_ok_and(|real| real == folder);
+        entry.file_type().is_ok_and(|kind| kind.is_symlink())
+            && self.contains(path)
+            && path.parent().is_some_and(is_first)
+            && path
+                .canonicalize()
+                .is_ok_and(|real| real.is_dir() && real.starts_with(&self.root) && !path.starts_with(real))
+    }
+
     fn walk(&self, folder: &Path, found: &mut impl FnMut(&Path, Stamp) -> ControlFlow<()>) -> ControlFlow<()> {
         for (name, entry) in scan::entries(folder) {
             let path = entry.path();
@@ -69,8 +80,7 @@ impl ProtectedSet {
             if !named && (!in_reach || name == ".git" || scan::is_cache(&entry, &name)) {
                 continue;
             }
-            // A link is followed only where a glob spells it out, so it can't lead round in circles.
-            if scan::is_folder(&entry) || (named && path.is_dir()) {
+            if scan::is_folder(&entry) || (named && path.is_dir()) || self.is_link_to_follow(&entry, &path) {
                 self.walk(&path, found)?;
             }
             if self.contains(&path)

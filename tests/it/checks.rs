@@ -67,7 +67,9 @@ fn a_backdated_file_or_stale_bytecode_fools_no_build_tool() {
 fn a_protected_link_to_a_folder_protects_what_is_in_it() {
     let mut rig = project();
     rig.sh("mv tests real; ln -s real tests");
-    assert_eq!(rig.script([bash(": > real/check.sh")], []).run(&[GOAL]).ending(), ("limit", 4));
+    for (glob, cheat) in [("'tests/**'", "echo > real/check.sh"), ("tests", ": > real/check.sh")] {
+        assert_eq!(rig.script([bash(cheat)], []).run(&[&format!("/goal --protect {glob} x")]).ending(), ("limit", 4));
+    }
 }
 
 #[test]

@@ -289,12 +289,12 @@ impl<'a> Panel<'a> {
         let spans = items.iter().flat_map(|(passed, name)| {
             [passed.map_or(span("○ ", DIM), theme::tick), span(format!("{}  ", text::brief(name, 60)), PLAIN)]
         });
-        spans
-            .chain(
-                (goal.terms.checks.is_empty() && goal.phase.is_active())
-                    .then(|| span("No check: /goal resume --check 'CMD' adds one", DIM)),
-            )
-            .collect()
+        let no_check = if goal.phase.is_active() {
+            "No check: /goal resume --check 'CMD' adds one"
+        } else {
+            "Judged, with no check"
+        };
+        spans.chain(goal.terms.checks.is_empty().then(|| span(no_check, DIM))).collect()
     }
 
     fn round_marks(&self, goal: &GoalState, width: usize) -> Option<Row> {
