@@ -1,6 +1,6 @@
 //! A goal's story, as Markdown fit for a pull request or as JSON.
 
-use std::{fmt::Write, path::PathBuf, time::Duration};
+use std::{fmt::Write, path::PathBuf};
 
 use serde_json::{Value, json};
 
@@ -113,7 +113,7 @@ impl<'a> Report<'a> {
             let _ = writeln!(section, "- **protected:** {}", self.inline(&self.goal.terms.protect.join(" "), 500));
         }
         let cost = spent.cost.map_or(String::new(), |cost| format!(", ${cost:.2}"));
-        let time = text::duration(Duration::try_from_secs_f64(spent.seconds).unwrap_or_default());
+        let time = text::duration(text::seconds(spent.seconds));
         section + &format!("- **spent:** {} tokens{cost}, {time}\n", spent.tokens)
     }
 

@@ -107,6 +107,11 @@ pub fn plain_name(name: &str) -> Result<&str, String> {
         .ok_or_else(|| format!("`{}` won't do as a name: use up to 64 letters, digits, - and _.", brief(name, 80)))
 }
 
+/// Seconds as events carry them. A number that is no time reads as zero.
+pub fn seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}
+
 /// `47s`, `3m 05s` or `2h 10m`.
 pub fn duration(time: Duration) -> String {
     match time.as_secs() {

@@ -36,8 +36,7 @@ pub fn establish(args: &Args, sources: &Sources) -> Result<Trust, Failure> {
         trust.accept(&grants);
     } else if !missing.is_empty() && args.is_attended() {
         say(io::stderr(), &format!("The settings in {} would:\n{}", sources.folder.display(), describe(&missing)));
-        // What was typed ahead is no answer.
-        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        crate::headless::discard_typeahead();
         write!(io::stderr(), "Trust this folder? [y/N] ")?;
         if io::stdin().lines().next().transpose()?.is_some_and(|line| crate::headless::is_yes(&line)) {
             trust.accept(&grants);

@@ -79,11 +79,8 @@ impl std::fmt::Display for Terms {
         {
             write!(f, "--{name} {} ", shlex::try_quote(value).unwrap_or_default())?;
         }
-        let time = |seconds: f64| {
-            humantime::format_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
-                .to_string()
-                .replace(' ', "")
-        };
+        let time =
+            |seconds: f64| humantime::format_duration(crate::text::seconds(seconds)).to_string().replace(' ', "");
         let numbers = [
             (
                 "tokens",

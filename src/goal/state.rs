@@ -159,7 +159,7 @@ impl GoalState {
             let budget = self.terms.seconds.filter(|&budget| seconds >= budget)?;
             let raised = humantime::format_duration(Duration::from_secs((seconds + budget.max(1.0)).round() as u64));
             (
-                format!("time budget is spent ({})", text::duration(seconds_of(budget))),
+                format!("time budget is spent ({})", text::duration(text::seconds(budget))),
                 format!("--time {}", raised.to_string().replace(' ', "")),
             )
         };
@@ -174,12 +174,8 @@ impl GoalState {
     }
 
     pub(crate) fn elapsed(&self) -> Duration {
-        seconds_of(self.duration)
+        text::seconds(self.duration)
     }
-}
-
-fn seconds_of(seconds: f64) -> Duration {
-    Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
 impl fmt::Display for GoalState {

@@ -32,6 +32,11 @@ pub fn print_json(event: &Event) -> io::Result<()> {
     io::stdout().write_all(&line)
 }
 
+/// What was typed before a question is no answer to it.
+pub fn discard_typeahead() {
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+}
+
 pub fn is_yes(line: &str) -> bool {
     matches!(line.trim().to_lowercase().as_str(), "y" | "yes")
 }
@@ -77,8 +82,7 @@ impl Prompter {
     fn show(&mut self, question: Option<&Question>) {
         let id = question.map(|question| question.id);
         let (true, Some(question)) = (std::mem::replace(&mut self.asking, id) != id, question) else { return };
-        // What was typed ahead is no answer.
-        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        discard_typeahead();
         let lines = self.lines.get_or_insert_with(|| {
             let (sender, receiver) = mpsc::channel(64);
             std::thread::spawn(move || {

@@ -85,7 +85,7 @@ impl SessionDir {
 
     /// Whether a process has it open.
     pub fn is_live(&self) -> bool {
-        File::open(self.log()).is_ok_and(|log| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        super::shared::is_locked(&self.log())
     }
 
     pub(super) fn lock(&self) -> Result<File, StoreError> {

@@ -24,6 +24,11 @@ pub fn lock(folder: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// Whether some process holds a file's lock.
+pub fn is_locked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 /// A file that can't be read is set aside, and `complaints` says so. One from a newer goalgate is an error.
 pub fn read<T: DeserializeOwned>(path: &Path, complaints: &mut Vec<String>) -> io::Result<Option<T>> {
     let Some(content) = text::read_optional(path)? else { return Ok(None) };
@@ -76,7 +81,7 @@ impl Lease {
     /// A dead process's lease is cleared away.
     pub fn is_held(folder: &Path, id: &str) -> bool {
         let path = lease_path(folder, id);
-        let held = File::open(&path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        let held = is_locked(&path);
         if !held {
             let _ = fs::remove_file(path);
         }

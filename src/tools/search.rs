@@ -10,7 +10,7 @@ use std::{
 use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
-use ignore::{WalkBuilder, WalkState};
+use ignore::WalkState;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -62,9 +62,7 @@ where
     V: FnMut(&ignore::DirEntry, &Path, &Results) + Send,
 {
     let results = Results::default();
-    let mut walk = WalkBuilder::new(start);
-    walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
-    walk.build_parallel().run(|| {
+    workspace::unignored(start).build_parallel().run(|| {
         let (mut visit, results) = (visitor(), &results);
         Box::new(move |entry| {
             let Ok(entry) = entry else { return WalkState::Continue };

@@ -103,11 +103,7 @@ impl Menu {
 }
 
 pub fn list_files(folder: &Path) -> Vec<String> {
-    let walk = ignore::WalkBuilder::new(folder)
-        .hidden(false)
-        .require_git(false)
-        .filter_entry(|entry| entry.file_name() != ".git")
-        .build();
+    let walk = crate::workspace::unignored(folder).build();
     let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir())).take(MOST_FILES);
     files.filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned())).collect()
 }

@@ -66,6 +66,13 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
+/// A walk over what git wouldn't ignore, hidden files included, in a repository or not.
+pub fn unignored(start: &Path) -> ignore::WalkBuilder {
+    let mut walk = ignore::WalkBuilder::new(start);
+    walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
+    walk
+}
+
 /// Runs slow file work off the async threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?

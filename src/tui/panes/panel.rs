@@ -1,6 +1,6 @@
 //! The goal panel: beside the transcript, or as a strip above it.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ratatui::{buffer::Buffer, layout::Rect, text::Line, widgets::Block};
 
@@ -205,13 +205,7 @@ impl<'a> Panel<'a> {
         let budgets = [
             terms.tokens.map(|most| ("tokens", spent.tokens as f64 / most as f64, short(most as f64))),
             terms.seconds.map(|most| {
-                (
-                    "time",
-                    seconds / most,
-                    text::duration(Duration::try_from_secs_f64(most).unwrap_or_default())
-                        .replace(" 00s", "")
-                        .replace(" 00m", ""),
-                )
+                ("time", seconds / most, text::duration(text::seconds(most)).replace(" 00s", "").replace(" 00m", ""))
             }),
             terms.cost.map(|most| ("cost", spent.cost.unwrap_or(0.0) / most, format!("${most:.2}"))),
         ];

@@ -1,6 +1,6 @@
 //! One thing in the transcript, and how it looks.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ratatui::text::{Line, Span};
 
@@ -223,7 +223,7 @@ impl Tool {
 /// What goes right of a finished call, and below it.
 fn result_rows(output: &ToolOutput, open: bool) -> (Spans, Vec<Row>) {
     let margin = span("  ", PLAIN);
-    let time = match Duration::try_from_secs_f64(output.seconds).unwrap_or_default() {
+    let time = match text::seconds(output.seconds) {
         time if time.as_secs() < 10 => format!("{:.1}s", time.as_secs_f64()),
         time => text::duration(time),
     };
