@@ -18,12 +18,7 @@ mod signals;
 
 pub mod session;
 
-mod hooks;
-mod knowledge;
-mod mcp;
-mod schedule;
-mod team;
-mod workflow;
+mod extensions;
 
 mod permission;
 mod tools;
@@ -36,6 +31,7 @@ pub mod protocol;
 
 pub mod goal;
 
+mod exec;
 mod shell;
 mod workspace;
 

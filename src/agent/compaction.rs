@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::{
-    Agent, Hook, Progressing,
+    Agent, Hook, ProgressEmitter,
     history::{forget_thinking, size_of},
 };
 use crate::{
@@ -151,7 +151,7 @@ async fn summarise(agent: &Agent, messages: &[Message], focus: &str, most_bytes:
     let data = json!({"goal_and_todos": pinned, "focus": focus, "opening": opening, "conversation": excerpt});
     let max_tokens = (window / 8).min(8000) as u32;
     let request = Request { system: PROMPT, tools: &[], messages: &[Message::user(data.to_string())], max_tokens };
-    let reply = agent.model.complete(&request, &Progressing::quiet(&agent.context.events)).await.ok()?;
+    let reply = agent.model.complete(&request, &ProgressEmitter::quiet(&agent.context.events)).await.ok()?;
     let summary = text_of(&reply.content);
     let is_usable = matches!(reply.stop, StopReason::Finished | StopReason::MaxTokens) && !summary.trim().is_empty();
     is_usable.then(|| text::head_and_tail(&summary, most_bytes.max(2000)).into_owned())

@@ -102,7 +102,7 @@ impl Events {
 }
 
 /// Turns a model call's progress into events.
-pub struct Progressing {
+pub struct ProgressEmitter {
     events: Events,
     /// Whether the reply is for the transcript.
     streams: bool,
@@ -110,7 +110,7 @@ pub struct Progressing {
     interrupted: Mutex<Activity>,
 }
 
-impl Progressing {
+impl ProgressEmitter {
     pub fn streaming(events: &Events) -> Self {
         Self { streams: true, ..Self::quiet(events) }
     }
@@ -121,7 +121,7 @@ impl Progressing {
 }
 
 #[async_trait]
-impl Observer for Progressing {
+impl Observer for ProgressEmitter {
     async fn notice(&self, progress: Progress) {
         let events = &self.events;
         match progress {

@@ -15,7 +15,7 @@ const FIRST_CHECK_IN: Duration = Duration::from_secs(600);
 struct State {
     mail: VecDeque<(Origin, String)>,
     /// What the agent is waiting for, by a number of our own.
-    expected: BTreeMap<u64, String>,
+    pending: BTreeMap<u64, String>,
     next_number: u64,
     /// Wake-ups since anything expected last ended.
     check_ins: u32,
@@ -35,7 +35,7 @@ impl Inbox {
         self.0.send_modify(|state| state.mail.push_back((origin, text.into())));
     }
 
-    /// Post this before dropping the work's [`Expected`], so that the agent never sees neither.
+    /// Post this before dropping the work's [`PendingWork`], so that the agent never sees neither.
     pub fn post_result(&self, result: &str) {
         self.post(Origin::Background, format!("[Background task completed]\n{result}"));
     }
@@ -55,14 +55,14 @@ impl Inbox {
     }
 
     /// Marks background work as running, until the guard is dropped.
-    pub fn expect(&self, what: impl Into<String>) -> Expected {
+    pub fn begin_work(&self, what: impl Into<String>) -> PendingWork {
         let mut number = 0;
         self.0.send_modify(|state| {
             state.next_number += 1;
             number = state.next_number;
-            state.expected.insert(number, what.into());
+            state.pending.insert(number, what.into());
         });
-        Expected { inbox: self.clone(), number }
+        PendingWork { inbox: self.clone(), number }
     }
 
     pub fn has_news(&self) -> bool {
@@ -71,7 +71,7 @@ impl Inbox {
 
     pub fn is_outstanding(&self) -> bool {
         let state = self.0.borrow();
-        state.has_news() || !state.expected.is_empty()
+        state.has_news() || !state.pending.is_empty()
     }
 
     /// Sleeps until there is mail from a wanted origin, and says which.
@@ -86,11 +86,11 @@ impl Inbox {
     pub async fn wait(&self) {
         let patience = FIRST_CHECK_IN * 2u32.pow(self.0.borrow().check_ins.min(10));
         let mut changes = self.0.subscribe();
-        let settled = changes.wait_for(|state| state.has_news() || state.expected.is_empty());
+        let settled = changes.wait_for(|state| state.has_news() || state.pending.is_empty());
         let drags_on = tokio::time::timeout(patience, settled).await.is_err();
         if drags_on {
             self.0.send_modify(|state| {
-                let waiting: Vec<_> = state.expected.values().map(String::as_str).collect();
+                let waiting: Vec<_> = state.pending.values().map(String::as_str).collect();
                 let waited = text::duration(patience);
                 let text = format!(
                     "[Still running after another {waited}]\n{}\nLook into it, or end your turn to wait on.",
@@ -104,15 +104,15 @@ impl Inbox {
 }
 
 /// Background work that an agent is waiting for.
-pub struct Expected {
+pub struct PendingWork {
     inbox: Inbox,
     number: u64,
 }
 
-impl Drop for Expected {
+impl Drop for PendingWork {
     fn drop(&mut self) {
         self.inbox.0.send_modify(|state| {
-            state.expected.remove(&self.number);
+            state.pending.remove(&self.number);
             state.check_ins = 0;
         });
     }
@@ -126,7 +126,7 @@ mod tests {
     async fn a_long_wait_checks_in_at_doubling_intervals() {
         let inbox = Inbox::default();
         let start = tokio::time::Instant::now();
-        let job = inbox.expect("job_1: make");
+        let job = inbox.begin_work("job_1: make");
         for minutes in [10, 30, 70] {
             inbox.wait().await;
             assert_eq!(start.elapsed().as_secs() / 60, minutes);

@@ -21,14 +21,14 @@ use std::{
 };
 
 pub use compaction::Compaction;
-pub use events::{Events, Progressing, ShownHelpers};
+pub use events::{Events, ProgressEmitter, ShownHelpers};
 pub use history::History;
 pub use hook::{Advice, Call, Hook, Stop, Stopping};
-pub use inbox::{Expected, Inbox};
+pub use inbox::{Inbox, PendingWork};
 pub use limits::{RepeatLimit, TurnLimit};
-use reply::{Next, Replies};
-pub use spawn::{Blueprint, Equipment, Extension, Reaction, Spawner};
-pub use tool::{AnyTool, Context, Effect, Tool, ToolResult, Toolbox};
+use reply::{Next, TurnState};
+pub use spawn::{AgentSpec, Extension, Reaction, Spawner, ToolSet};
+pub use tool::{AnyTool, Context, Effect, Tool, ToolRegistry, ToolResult};
 pub use window::Window;
 
 use crate::{
@@ -42,10 +42,10 @@ pub struct Agent {
     model: Arc<dyn Model>,
     window: Arc<Window>,
     system: String,
-    pub tools: Toolbox,
+    pub tools: ToolRegistry,
     /// Called in order.
     hooks: Arc<[Arc<dyn Hook>]>,
-    pub replies: Replies,
+    pub turn: TurnState,
 }
 
 impl Drop for Agent {
@@ -61,7 +61,7 @@ impl Agent {
         model: Arc<dyn Model>,
         window: Arc<Window>,
         system: String,
-        tools: Toolbox,
+        tools: ToolRegistry,
         hooks: Vec<Arc<dyn Hook>>,
     ) -> Self {
         Self {
@@ -72,13 +72,13 @@ impl Agent {
             system,
             tools,
             hooks: hooks.into(),
-            replies: Replies::default(),
+            turn: TurnState::default(),
         }
     }
 
     /// Works on what is in the inbox until a hook, or the lack of one, ends the run.
     pub async fn run(&mut self) -> Outcome {
-        self.replies.begin();
+        self.turn.begin();
         loop {
             if let Break(outcome) = self.step().await {
                 return outcome;
@@ -113,7 +113,7 @@ impl Agent {
             }
         }
         match refusal {
-            Some(reason) if !accepted && !self.replies.has_any() => return Break(Outcome::refused(reason)),
+            Some(reason) if !accepted && !self.turn.has_any() => return Break(Outcome::refused(reason)),
             Some(reason) => self.context.events.emit(Event::notice(reason)).await,
             None => {}
         }
@@ -140,7 +140,7 @@ impl Agent {
             let background = self.context.inbox.is_outstanding();
             let decision = if background { Stop::Wait } else { Stop::End(Outcome::done()) };
             let mut stopping =
-                Stopping { messages: self.history.messages(), last_text: self.replies.text(), background, decision };
+                Stopping { messages: self.history.messages(), last_text: self.turn.text(), background, decision };
             for hook in self.hooks.iter() {
                 hook.stop(&mut stopping).await;
             }
@@ -151,7 +151,7 @@ impl Agent {
                     return Continue(());
                 }
                 Stop::Wait if self.context.inbox.has_news() => {
-                    self.replies.set_aside();
+                    self.turn.set_aside();
                     return Continue(());
                 }
                 Stop::Wait => {
@@ -166,7 +166,7 @@ impl Agent {
     pub async fn end(&mut self, mut outcome: Outcome) -> Outcome {
         self.answer_open_calls().await;
         if outcome.status != Status::Refused {
-            outcome.text = self.replies.text().to_owned();
+            outcome.text = self.turn.text().to_owned();
         }
         for hook in self.hooks.iter() {
             hook.ended(&mut outcome).await;

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use super::{Agent, Progressing, tool::Pool};
+use super::{Agent, ProgressEmitter, tool::OfferedTools};
 use crate::{
     model::{Block, ErrorKind, ModelError, Reply, Request, StopReason, ToolUse, text_of},
     protocol::{Event, Outcome},
@@ -30,7 +30,7 @@ pub enum Next {
     AskAgain,
 }
 
-pub struct Replies {
+pub struct TurnState {
     max_tokens: u32,
     /// Replies in a row that were cut at `max_tokens`.
     cuts: u32,
@@ -43,10 +43,10 @@ pub struct Replies {
     /// Whether the next reply continues that text.
     unfinished: bool,
     /// The pool whose digest was last compared with the history's.
-    checked: Weak<Pool>,
+    checked: Weak<OfferedTools>,
 }
 
-impl Default for Replies {
+impl Default for TurnState {
     fn default() -> Self {
         Self {
             max_tokens: FIRST_MAX_TOKENS,
@@ -60,7 +60,7 @@ impl Default for Replies {
     }
 }
 
-impl Replies {
+impl TurnState {
     pub(super) fn begin(&mut self) {
         self.cuts = 0;
         self.setbacks = 0;
@@ -95,9 +95,9 @@ impl Agent {
         let pool = self.tools.pool();
         self.note_prefix(&pool).await;
         let messages = self.history.messages();
-        let max_tokens = self.window.fit_reply(self.replies.max_tokens, self.history.tokens());
+        let max_tokens = self.window.fit_reply(self.turn.max_tokens, self.history.tokens());
         let request = Request { system: &self.system, tools: &pool.specs, messages, max_tokens };
-        match self.model.complete(&request, &Progressing::streaming(&self.context.events)).await {
+        match self.model.complete(&request, &ProgressEmitter::streaming(&self.context.events)).await {
             Ok(reply) => {
                 self.history.calibrate(reply.usage.prompt());
                 for hook in self.hooks.iter() {
@@ -109,8 +109,8 @@ impl Agent {
         }
     }
 
-    async fn note_prefix(&mut self, pool: &Arc<Pool>) {
-        if self.history.prefix().is_some() && self.replies.checked.ptr_eq(&Arc::downgrade(pool)) {
+    async fn note_prefix(&mut self, pool: &Arc<OfferedTools>) {
+        if self.history.prefix().is_some() && self.turn.checked.ptr_eq(&Arc::downgrade(pool)) {
             return;
         }
         let prefix = serde_json::to_string(&(&self.system, &pool.specs)).unwrap_or_default();
@@ -119,7 +119,7 @@ impl Agent {
             self.record(Event::Prefix { digest }).await;
         }
         self.history.prefix_bytes = prefix.len();
-        self.replies.checked = Arc::downgrade(pool);
+        self.turn.checked = Arc::downgrade(pool);
     }
 
     async fn take(&mut self, reply: Reply) -> ControlFlow<Outcome, Next> {
@@ -127,8 +127,8 @@ impl Agent {
             StopReason::Finished | StopReason::Paused => {
                 let calls: Vec<_> = reply.content.iter().filter_map(Block::as_call).cloned().collect();
                 self.keep(reply.content).await;
-                self.replies.cuts = 0;
-                self.replies.setbacks = 0;
+                self.turn.cuts = 0;
+                self.turn.setbacks = 0;
                 if !calls.is_empty() {
                     Continue(Next::Calls(calls))
                 } else if reply.stop == StopReason::Paused {
@@ -152,16 +152,16 @@ impl Agent {
 
     /// First with more room; then keeping the text and asking for the rest. A truncated call never runs.
     async fn take_cut(&mut self, mut content: Vec<Block>) -> ControlFlow<Outcome, Next> {
-        self.replies.cuts += 1;
-        if self.replies.cuts == 1 {
-            self.replies.max_tokens = HIGHEST_MAX_TOKENS.min(self.replies.max_tokens * 2);
+        self.turn.cuts += 1;
+        if self.turn.cuts == 1 {
+            self.turn.max_tokens = HIGHEST_MAX_TOKENS.min(self.turn.max_tokens * 2);
             self.context.events.emit(Event::Discarded).await;
             return Continue(Next::AskAgain);
         }
         content.retain(|block| block.as_text().is_some());
         self.keep(content).await;
-        self.replies.unfinished = true;
-        if self.replies.cuts > 1 + MOST_CONTINUATIONS {
+        self.turn.unfinished = true;
+        if self.turn.cuts > 1 + MOST_CONTINUATIONS {
             return Break(self.failure(CUT_TOO_OFTEN));
         }
         self.note(GO_ON_FROM_CUT).await;
@@ -171,8 +171,8 @@ impl Agent {
     /// The service refuses empty blocks and messages, so none is kept.
     async fn keep(&mut self, mut content: Vec<Block>) {
         let said = text_of(&content);
-        let text = self.replies.text.get_or_insert_default();
-        if mem::take(&mut self.replies.unfinished) {
+        let text = self.turn.text.get_or_insert_default();
+        if mem::take(&mut self.turn.unfinished) {
             *text += &said;
         } else if !said.trim().is_empty() {
             *text = said;
@@ -187,8 +187,8 @@ impl Agent {
 
     async fn discard(&mut self, why: &str) -> ControlFlow<Outcome, Next> {
         self.context.events.emit(Event::Discarded).await;
-        self.replies.setbacks += 1;
-        if self.replies.setbacks > MOST_SETBACKS { Break(self.failure(why)) } else { Continue(Next::AskAgain) }
+        self.turn.setbacks += 1;
+        if self.turn.setbacks > MOST_SETBACKS { Break(self.failure(why)) } else { Continue(Next::AskAgain) }
     }
 
     async fn recover(&mut self, error: ModelError) -> ControlFlow<Outcome, Next> {
@@ -199,8 +199,8 @@ impl Agent {
                 self.history.overflowed = true;
             }
             ErrorKind::StaleThinking => self.record(Event::Prefix { digest: String::new() }).await,
-            ErrorKind::Fatal if self.replies.max_tokens > FIRST_MAX_TOKENS && error.message.contains("_tokens") => {
-                self.replies.max_tokens /= 2;
+            ErrorKind::Fatal if self.turn.max_tokens > FIRST_MAX_TOKENS && error.message.contains("_tokens") => {
+                self.turn.max_tokens /= 2;
             }
             _ => return Break(self.failure(error)),
         }

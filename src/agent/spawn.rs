@@ -4,21 +4,21 @@ use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::{Agent, Context, Hook, Toolbox};
+use super::{Agent, Context, Hook, ToolRegistry};
 use crate::protocol::{Origin, Outcome, Status};
 
 /// What sets one agent apart. It gets retries, compaction, tool hooks, permissions and budgets like any other.
-pub struct Blueprint {
+pub struct AgentSpec {
     pub name: String,
     pub folder: PathBuf,
     /// Ends its system prompt.
     pub role: String,
-    pub equipment: Equipment,
+    pub tools: ToolSet,
     pub may_ask: bool,
     pub hooks: Vec<Arc<dyn Hook>>,
 }
 
-pub enum Equipment {
+pub enum ToolSet {
     None,
     BaseTools,
     /// Those of the base tools with these names.
@@ -26,7 +26,7 @@ pub enum Equipment {
 }
 
 pub trait Spawner: Send + Sync {
-    fn spawn(&self, blueprint: Blueprint) -> Agent;
+    fn spawn(&self, spec: AgentSpec) -> Agent;
 }
 
 impl Agent {
@@ -53,7 +53,7 @@ pub enum Reaction {
 #[expect(unused_variables, reason = "the defaults do nothing")]
 pub trait Extension: Hook {
     /// Adds its tools, and what the system prompt must say of it.
-    async fn equip(self: Arc<Self>, tools: &Toolbox, system: &mut String, lead: &Arc<Context>);
+    async fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, lead: &Arc<Context>);
 
     /// Each command's name, with its slash, and what it does.
     fn commands(&self) -> Vec<(String, String)> {

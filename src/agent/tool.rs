@@ -15,9 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Events, Inbox};
 use crate::{
+    exec::Confinement,
     model::{ToolSpec, ToolUse},
     protocol::ToolOutput,
-    shell::Confinement,
     text, workspace,
 };
 
@@ -157,12 +157,12 @@ fn schema_of<T: JsonSchema>() -> Value {
 
 /// The tools of one request.
 #[derive(Clone, Default)]
-pub struct Pool {
+pub struct OfferedTools {
     pub specs: Vec<ToolSpec>,
     tools: Vec<Arc<dyn AnyTool>>,
 }
 
-impl Pool {
+impl OfferedTools {
     pub fn find(&self, name: &str) -> Option<Arc<dyn AnyTool>> {
         self.specs.iter().zip(&self.tools).find(|(spec, _)| spec.name == name).map(|(_, tool)| tool.clone())
     }
@@ -170,9 +170,9 @@ impl Pool {
 
 /// An agent's pool. It only grows, and what is added appears in the next request.
 #[derive(Clone, Default)]
-pub struct Toolbox(Arc<Mutex<Arc<Pool>>>);
+pub struct ToolRegistry(Arc<Mutex<Arc<OfferedTools>>>);
 
-impl Toolbox {
+impl ToolRegistry {
     pub fn add(&self, tool: impl AnyTool + 'static) -> &Self {
         let mut pool = self.0.lock();
         let pool = Arc::make_mut(&mut pool);
@@ -185,10 +185,10 @@ impl Toolbox {
         let pool = self.pool();
         let wanted = pool.specs.iter().zip(&pool.tools).filter(|(spec, _)| names.contains(&spec.name));
         let (specs, tools) = wanted.map(|(spec, tool)| (spec.clone(), tool.clone())).unzip();
-        Self(Arc::new(Mutex::new(Arc::new(Pool { specs, tools }))))
+        Self(Arc::new(Mutex::new(Arc::new(OfferedTools { specs, tools }))))
     }
 
-    pub fn pool(&self) -> Arc<Pool> {
+    pub fn pool(&self) -> Arc<OfferedTools> {
         self.0.lock().clone()
     }
 }

@@ -5,9 +5,9 @@ use std::{fmt::Write, io, path::Path, time::Duration};
 use super::{Failure, args::Args, run::read_sources};
 use crate::{
     config::{Dirs, KEY_NAMES, Settings, Sources, Trust},
+    exec::{Confinement, Executor, Sandbox, SandboxPolicy, SandboxState},
     headless::say,
     model::{Models, probe},
-    shell::{Confinement, Sandbox, SandboxPolicy, SandboxState, Shell},
     workspace::git,
 };
 
@@ -69,13 +69,13 @@ async fn try_a_command(sources: &Sources, settings: Option<Settings>, args: &Arg
         SandboxState::Off => "bash runs with the sandbox turned off",
         SandboxState::Unavailable => "bash runs with no sandbox, which needs Linux 5.19 or later with Landlock",
     };
-    let shell = Shell {
+    let executor = Executor {
         withheld: settings.map_or(KEY_NAMES.into(), |settings| settings.withheld),
         secrets: sources.secrets(),
         sandbox,
     };
     let running =
-        shell.start("true", &sources.folder, Confinement::Sandboxed, None).map_err(|error| error.to_string())?;
+        executor.start("true", &sources.folder, Confinement::Sandboxed, None).map_err(|error| error.to_string())?;
     match running.wait(Duration::from_secs(30)).await.code() {
         0 => Ok(state.into()),
         code => Err(format!("`true` exited {code}; try --no-sandbox")),

@@ -17,7 +17,7 @@ use crate::{disk, text};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SettingsFile {
-    pub permissions: Permissions,
+    pub permissions: PermissionRules,
     pub allow_write: Vec<PathBuf>,
     pub hooks: BTreeMap<String, Vec<HookGroup>>,
     pub mcp_servers: BTreeMap<String, McpServer>,
@@ -28,7 +28,7 @@ pub struct SettingsFile {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Permissions {
+pub struct PermissionRules {
     pub deny: Vec<String>,
     pub ask: Vec<String>,
     pub allow: Vec<String>,
@@ -107,7 +107,7 @@ impl SettingsFile {
 
     /// Only the part that makes things stricter.
     pub fn tightenings(self) -> Self {
-        Self { permissions: Permissions { allow: Vec::new(), ..self.permissions }, ..Self::default() }
+        Self { permissions: PermissionRules { allow: Vec::new(), ..self.permissions }, ..Self::default() }
     }
 
     /// Adds a project's settings to the user's. Keys stay the user's own.

@@ -161,7 +161,7 @@ impl GoalController {
     }
 
     /// The state to emit as a `goal_status` event, if it has changed since `seen`, which is brought up to date.
-    pub fn news(&self, seen: &mut u64) -> Option<GoalState> {
+    pub fn changes_since(&self, seen: &mut u64) -> Option<GoalState> {
         let mut inner = self.inner.lock();
         if *seen == inner.revision {
             return None;

@@ -46,7 +46,7 @@ pub fn is_yes(line: &str) -> bool {
 
 /// Follows the session until its first result.
 pub async fn run(session: &mut AgentSession, style: Style, closing: &mut Closing, signals: &mut Signals) {
-    let mut progress = progress::Progress::default();
+    let mut progress = progress::ProgressLines::default();
     let mut prompter = Prompter::default();
     if let Some(greeting) = session.opening.greeting {
         say(io::stderr(), greeting);

@@ -9,14 +9,14 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Progress {
+pub struct ProgressLines {
     /// Calls that haven't finished, by agent and id.
     calls: HashMap<(String, String), String>,
     /// A reply with no calls. If it turns out to be the last, it goes to stdout instead.
     held: Option<String>,
 }
 
-impl Progress {
+impl ProgressLines {
     pub fn lines(&mut self, event: &Event) -> Vec<String> {
         match event {
             Event::Agent { name, event } => {

@@ -9,14 +9,15 @@ pub use asker::{Approver, Asker, Audience};
 use async_trait::async_trait;
 use parking_lot::RwLock;
 pub use rules::alias_of;
-use rules::{Access, Leaning, Rule};
+use rules::{Access, Rule, RuleKind};
 
 use crate::{
     agent::{Advice, Call, Effect, Hook},
     config::Settings,
     disk,
+    exec::{Confinement, Sandbox},
     protocol::{Answer, Event, Question},
-    shell::{Confinement, Risk, Sandbox, Script, classify},
+    shell::{Risk, Script, classify},
     text,
 };
 
@@ -53,13 +54,13 @@ impl Permissions {
     pub fn new(settings: &Settings, asker: Asker, sandbox: &Sandbox, readable: Vec<PathBuf>) -> Result<Self, String> {
         let home = settings.dirs.home.clone();
         let rules = &settings.file.permissions;
-        let parse = |texts: &[String], leaning| -> Result<Vec<_>, _> {
-            texts.iter().map(|text| Rule::parse(text, leaning, &home)).collect()
+        let parse = |texts: &[String], kind| -> Result<Vec<_>, _> {
+            texts.iter().map(|text| Rule::parse(text, kind, &home)).collect()
         };
         Ok(Self {
-            deny: parse(&rules.deny, Leaning::Restricts)?,
-            ask: parse(&rules.ask, Leaning::Restricts)?,
-            allow: parse(&rules.allow, Leaning::Allows)?.into(),
+            deny: parse(&rules.deny, RuleKind::Restricts)?,
+            ask: parse(&rules.ask, RuleKind::Restricts)?,
+            allow: parse(&rules.allow, RuleKind::Allows)?.into(),
             asker,
             home,
             confines: sandbox.confines(),
@@ -145,7 +146,7 @@ impl Permissions {
     /// Whether a rule, such as a hook's `if`, is about this call. One that can't be read is about every call.
     pub fn rule_covers(&self, rule: &str, call: &Call<'_>) -> bool {
         // The hook may answer `allow`, so a path reaches no further than in an allow rule.
-        let Ok(rule) = Rule::parse(rule, Leaning::Allows, &self.home) else { return true };
+        let Ok(rule) = Rule::parse(rule, RuleKind::Allows, &self.home) else { return true };
         let folder = call.context.folder();
         let on_path =
             |path: &str, access| call.context.resolve(path).is_ok_and(|path| rule.matches_path(access, &path, &folder));
@@ -184,7 +185,7 @@ impl Permissions {
         let question = Question { rule: rule.clone(), ..Question::new(subject, why) };
         let approver = if leaves_sandbox { Approver::PersonOnly } else { Approver::PersonOrFlag };
         if self.asker.ask_for(call.context, question, approver).await? == Answer::Always {
-            self.allow.write().extend(rule.and_then(|rule| Rule::parse(&rule, Leaning::Allows, &self.home).ok()));
+            self.allow.write().extend(rule.and_then(|rule| Rule::parse(&rule, RuleKind::Allows, &self.home).ok()));
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ pub struct Rule {
 
 /// Which way a rule pushes. One that restricts is read the more broadly.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Leaning {
+pub enum RuleKind {
     Restricts,
     Allows,
 }
@@ -62,7 +62,7 @@ pub enum Access {
 }
 
 impl Rule {
-    pub fn parse(text: &str, leaning: Leaning, home: &Path) -> Result<Self, String> {
+    pub fn parse(text: &str, kind: RuleKind, home: &Path) -> Result<Self, String> {
         let bad = |why: &dyn Display| format!("the permission rule `{text}` can't be read: {why}");
         let (tool, pattern) = match text.trim().split_once('(') {
             Some((tool, rest)) => {
@@ -78,9 +78,9 @@ impl Rule {
             ("Task", "*" | "") => Target::Tool("Agent".into()),
             (tool, "*" | "") => Target::Tool(tool.to_owned()),
             ("Bash", pattern) => Target::command(pattern).map_err(|error| bad(&error))?,
-            ("Read", pattern) => Target::path(Access::Read, pattern, leaning, home).map_err(|error| bad(&error))?,
+            ("Read", pattern) => Target::path(Access::Read, pattern, kind, home).map_err(|error| bad(&error))?,
             ("Edit" | "Write", pattern) => {
-                Target::path(Access::Edit, pattern, leaning, home).map_err(|error| bad(&error))?
+                Target::path(Access::Edit, pattern, kind, home).map_err(|error| bad(&error))?
             }
             _ => Target::Nothing,
         };
@@ -127,7 +127,7 @@ impl Target {
         }))
     }
 
-    fn path(access: Access, pattern: &str, leaning: Leaning, home: &Path) -> Result<Self, ignore::Error> {
+    fn path(access: Access, pattern: &str, kind: RuleKind, home: &Path) -> Result<Self, ignore::Error> {
         let names_one_folder =
             pattern.strip_suffix("/**").is_some_and(|folder| !folder.is_empty() && !folder.contains('/'));
         let (base, line) = if let Some(rest) = pattern.strip_prefix("//") {
@@ -136,7 +136,7 @@ impl Target {
             (Some(home.to_owned()), format!("/{rest}"))
         } else if let Some(rest) = pattern.strip_prefix("./") {
             (None, format!("/{rest}"))
-        } else if names_one_folder && leaning == Leaning::Restricts {
+        } else if names_one_folder && kind == RuleKind::Restricts {
             (None, format!("**/{pattern}"))
         } else {
             (None, pattern.to_owned())
@@ -160,7 +160,7 @@ mod tests {
     use super::*;
 
     fn rule(text: &str) -> Rule {
-        Rule::parse(text, Leaning::Restricts, Path::new("/home/me")).unwrap()
+        Rule::parse(text, RuleKind::Restricts, Path::new("/home/me")).unwrap()
     }
 
     #[test]
@@ -172,7 +172,7 @@ mod tests {
             rule("Bash(git * main)").matches_line("git push origin main")
                 && rule("Bash(rm 'a [b]')").matches_line("rm a [b]")
         );
-        assert!(Rule::parse("Bash(ls", Leaning::Allows, Path::new("/")).is_err());
+        assert!(Rule::parse("Bash(ls", RuleKind::Allows, Path::new("/")).is_err());
     }
 
     #[test]
@@ -196,8 +196,8 @@ mod tests {
 
     #[test]
     fn a_folder_is_denied_at_any_depth_but_allowed_only_at_the_top() {
-        let reaches_down = [Leaning::Restricts, Leaning::Allows].map(|leaning| {
-            let rule = Rule::parse("Read(secrets/**)", leaning, Path::new("/")).unwrap();
+        let reaches_down = [RuleKind::Restricts, RuleKind::Allows].map(|kind| {
+            let rule = Rule::parse("Read(secrets/**)", kind, Path::new("/")).unwrap();
             rule.matches_path(Access::Read, Path::new("/w/a/secrets/key"), Path::new("/w"))
         });
         assert_eq!(reaches_down, [true, false]);

@@ -12,5 +12,5 @@ pub use command::{Answer, Command};
 pub(crate) use event::subject_of;
 pub use event::{Activity, Event, Format, Origin, Question, ToolOutput};
 pub use outcome::{Outcome, Round, Status};
-pub(crate) use summary::{Progress, State, Summary, helper_of};
+pub(crate) use summary::{GoalProgress, State, Summary, helper_of};
 pub use work::{PlanView, Stage, TaskView, Todo};

@@ -19,7 +19,7 @@ const KEPT_NAMES: usize = 100;
 pub struct Summary {
     pub goal: Option<GoalState>,
     /// All that belongs to that goal.
-    pub progress: Progress,
+    pub progress: GoalProgress,
     pub activity: Activity,
     /// Oldest first.
     pub questions: VecDeque<Question>,
@@ -37,7 +37,7 @@ pub struct Summary {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Progress {
+pub struct GoalProgress {
     pub rounds: VecDeque<Round>,
     /// Each check's newest result.
     pub checks: Vec<CheckResult>,
@@ -69,7 +69,7 @@ impl Summary {
             Event::Plans { plans } => self.plans.clone_from(plans),
             Event::GoalStatus(goal) => {
                 if self.goal.as_ref().is_none_or(|old| old.id != goal.id) {
-                    self.progress = Progress::default();
+                    self.progress = GoalProgress::default();
                 }
                 if goal.phase == Phase::Working {
                     self.progress.running = true;
@@ -184,7 +184,7 @@ impl Summary {
     }
 }
 
-impl Progress {
+impl GoalProgress {
     /// The first of the files that are known to differ from round 0, and how many there are.
     pub fn files(&self) -> (Vec<&Change>, usize) {
         let round = self.rounds.iter().rfind(|round| self.rewound.is_none_or(|number| number == round.number));

@@ -9,23 +9,25 @@ use super::{
 };
 use crate::{
     agent::{
-        Agent, Blueprint, Compaction, Context, Equipment, Events, Extension, Hook, Progressing, RepeatLimit, Spawner,
-        Toolbox, TurnLimit, Window,
+        Agent, AgentSpec, Compaction, Context, Events, Extension, Hook, ProgressEmitter, RepeatLimit, Spawner,
+        ToolRegistry, ToolSet, TurnLimit, Window,
     },
     config::{ConfigError, Settings},
+    exec::{Executor, Sandbox, SandboxPolicy},
+    extensions::{
+        hooks::{LeadScripts, Scripts},
+        knowledge::{self, Instructions},
+        mcp::Mcp,
+        schedule::{ScheduleScope, Schedules},
+        team::Team,
+        workflow::{GoalDiff, Library, Workflows},
+    },
     goal::{GoalController, PromptGoalEvaluator, Spender},
-    hooks::{LeadScripts, Scripts},
-    knowledge::{self, Instructions},
-    mcp::Mcp,
     model::{Models, catalog},
     permission::{Asker, Audience, Permissions},
     protocol::Event,
-    schedule::{Firing, Schedules},
-    shell::{Sandbox, SandboxPolicy, Shell},
     store::SessionDir,
-    team::Team,
-    tools::{self, Commands, Jobs},
-    workflow::{GoalDiff, Library, Workflows},
+    tools::{self, BashTool, Jobs},
 };
 
 const WORKER_PROMPT: &str = include_str!("../../assets/prompts/worker.md");
@@ -36,10 +38,10 @@ pub struct Services {
     pub events: Events,
     pub gate: Arc<Gate>,
     pub permissions: Arc<Permissions>,
-    pub commands: Commands,
+    pub commands: BashTool,
     pub compaction: Arc<Compaction>,
     scripts: Arc<Scripts>,
-    schedules: Firing,
+    schedules: ScheduleScope,
     /// Read when the first agent is made.
     instructions: OnceLock<Instructions>,
     worker: Metered,
@@ -72,9 +74,14 @@ impl Services {
             Audience { attended: options.attended, says_yes: options.yes, patience: options.ask_timeout },
         );
         let permissions = Arc::new(Permissions::new(&settings, asker, &sandbox, readable).map_err(SessionError::Rule)?);
-        let shell = Arc::new(Shell { withheld: settings.withheld.clone(), secrets: settings.secrets.clone(), sandbox });
-        let commands =
-            Commands { shell, jobs: Jobs::default(), session: session.clone(), main_folder: settings.folder.clone() };
+        let executor =
+            Arc::new(Executor { withheld: settings.withheld.clone(), secrets: settings.secrets.clone(), sandbox });
+        let commands = BashTool {
+            executor,
+            jobs: Jobs::default(),
+            session: session.clone(),
+            main_folder: settings.folder.clone(),
+        };
 
         let prices = catalog::Prices(settings.file.prices.clone());
         let metered = |model, spender, controller| Metered {
@@ -88,7 +95,7 @@ impl Services {
         let controller = Arc::new_cyclic(|controller| {
             let evaluator =
                 PromptGoalEvaluator::new(Arc::new(metered(models.evaluator, Spender::Evaluator, controller.clone())));
-            GoalController::new(evaluator.observed_by(Progressing::quiet(&events)), settings.block_cap)
+            GoalController::new(evaluator.observed_by(ProgressEmitter::quiet(&events)), settings.block_cap)
         });
         let window = settings.context_window.or_else(|| Some(catalog::lookup(&settings.worker.id)?.window));
         Ok(Self {
@@ -97,7 +104,7 @@ impl Services {
             gate: Arc::new(Gate::new(controller, events.clone(), permissions.clone(), commands.clone(), &settings)),
             scripts: Arc::new(Scripts {
                 groups: settings.file.hooks.clone(),
-                shell: commands.shell.clone(),
+                executor: commands.executor.clone(),
                 permissions: permissions.clone(),
                 events: events.clone(),
                 session: session.clone(),
@@ -105,7 +112,7 @@ impl Services {
                 halted: Default::default(),
             }),
             instructions: OnceLock::new(),
-            schedules: if options.takes_up_schedules { Firing::All } else { Firing::Own(Vec::new()) },
+            schedules: if options.takes_up_schedules { ScheduleScope::All } else { ScheduleScope::Own(Vec::new()) },
             compaction: Arc::new(Compaction { session }),
             settings,
             events,
@@ -114,7 +121,7 @@ impl Services {
         })
     }
 
-    fn base_tools(&self) -> Toolbox {
+    fn base_tools(&self) -> ToolRegistry {
         let permissions = self.permissions.clone();
         let hidden: tools::Hidden = Arc::new(move |path, folder| permissions.hides(path, folder));
         tools::base(&self.commands, &hidden)
@@ -136,7 +143,7 @@ impl Services {
         context: Arc<Context>,
         name: Option<String>,
         system: String,
-        tools: Toolbox,
+        tools: ToolRegistry,
         own: Vec<Arc<dyn Hook>>,
     ) -> Agent {
         // The user's scripts come first, so that permissions judge the call as they leave it.
@@ -150,10 +157,10 @@ impl Services {
         Agent::new(context, model, self.window.clone(), self.events.mask(&system), tools, hooks)
     }
 
-    fn extensions(self: &Arc<Self>, lead: &Arc<Context>, tools: &Toolbox) -> Vec<Arc<dyn Extension>> {
+    fn extensions(self: &Arc<Self>, lead: &Arc<Context>, tools: &ToolRegistry) -> Vec<Arc<dyn Extension>> {
         let Settings { folder, dirs, file, workflows, .. } = &self.settings;
         let data = dirs.project(folder);
-        let shell = &self.commands.shell;
+        let executor = &self.commands.executor;
         let gate = self.gate.clone();
         let diff: GoalDiff = Box::new(move || {
             let gate = gate.clone();
@@ -164,8 +171,8 @@ impl Services {
         vec![
             Arc::new(knowledge::Todos::new(self.events.clone())),
             Arc::new(knowledge::Memory { folder: data.join("memory") }),
-            Arc::new(Mcp::new(file.mcp_servers.clone(), shell.clone(), folder.clone(), tools.clone())),
-            Team::new(self.clone(), self.permissions.clone(), shell.clone(), lead, &data),
+            Arc::new(Mcp::new(file.mcp_servers.clone(), executor.clone(), folder.clone(), tools.clone())),
+            Team::new(self.clone(), self.permissions.clone(), executor.clone(), lead, &data),
             Arc::new(Schedules::new(data.join("schedules"), lead, self.schedules.clone())),
             Arc::new(Workflows {
                 library,
@@ -193,7 +200,7 @@ impl Services {
             hooks.push(Arc::new(TurnLimit::new(most, "global max_turns reached")));
         }
         for extension in &extensions {
-            extension.clone().equip(&tools, &mut system, &context).await;
+            extension.clone().register(&tools, &mut system, &context).await;
             hooks.push(extension.clone());
         }
         // The gate has the last word on stopping.
@@ -206,11 +213,11 @@ impl Services {
 }
 
 impl Spawner for Services {
-    fn spawn(&self, Blueprint { name, folder, role, equipment, may_ask, hooks }: Blueprint) -> Agent {
-        let tools = match equipment {
-            Equipment::BaseTools => Some(self.base_tools()),
-            Equipment::Only(names) => Some(self.base_tools().only(&names)),
-            Equipment::None => None,
+    fn spawn(&self, AgentSpec { name, folder, role, tools, may_ask, hooks }: AgentSpec) -> Agent {
+        let tools = match tools {
+            ToolSet::BaseTools => Some(self.base_tools()),
+            ToolSet::Only(names) => Some(self.base_tools().only(&names)),
+            ToolSet::None => None,
         };
         let system = if tools.is_some() { format!("{}\n\n{role}", self.worker_prompt()) } else { role };
         let context = Context::new(&name, folder, self.events.for_agent(&name), may_ask);

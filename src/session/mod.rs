@@ -18,26 +18,26 @@
 //! # Ok(()) }
 //! ```
 
+mod actor;
 mod assemble;
-mod desk;
 mod gate;
-mod host;
 mod meter;
+mod router;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use actor::SessionActor;
 use assemble::Services;
-use desk::Desk;
-use host::Host;
+use router::CommandRouter;
 use tokio::{sync::mpsc, task::JoinHandle};
 
 pub use crate::store::StoreError;
 use crate::{
-    agent::{Context, Events, Expected, History, Inbox},
+    agent::{Context, Events, History, Inbox, PendingWork},
     config::{ConfigError, Settings},
+    exec::SandboxState,
     model::Models,
     protocol::{Command, Event, Outcome, Summary},
-    shell::SandboxState,
     store::{Log, Reader, SessionDir},
     text,
 };
@@ -132,7 +132,7 @@ pub struct AgentSession {
 }
 
 /// A host's own background work. While it is held the gate defers; dropping it ends that without a result.
-pub struct BackgroundWork(#[expect(dead_code, reason = "held for its drop")] Expected);
+pub struct BackgroundWork(#[expect(dead_code, reason = "held for its drop")] PendingWork);
 
 impl AgentSession {
     /// Starts the session on the current tokio runtime. It does nothing until it is given a command.
@@ -153,7 +153,7 @@ impl AgentSession {
 
         let opening = Opening {
             dir,
-            sandbox: services.commands.shell.sandbox.state,
+            sandbox: services.commands.executor.sandbox.state,
             summary: outlet.summary().clone(),
             recent,
             greeting: None,
@@ -162,8 +162,8 @@ impl AgentSession {
         let task = tokio::spawn(async move {
             let (mut lead, extensions) = services.lead(context.clone()).await;
             lead.history = history;
-            let desk = Desk { lead: context, services, extensions };
-            Host::new(lead, desk, command_receiver).serve().await;
+            let router = CommandRouter { lead: context, services, extensions };
+            SessionActor::new(lead, router, command_receiver).serve().await;
         });
         Ok(Self { commands, events, inbox, task: Some(task), opening })
     }
@@ -180,7 +180,7 @@ impl AgentSession {
 
     /// Tells the gate that the host has background work running, so that it defers.
     pub fn begin_background_work(&self, what: &str) -> BackgroundWork {
-        BackgroundWork(self.inbox.expect(what))
+        BackgroundWork(self.inbox.begin_work(what))
     }
 
     /// Ends that work and wakes the loop with its result. Unlike a user's query, it resets no count.

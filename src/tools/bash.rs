@@ -13,9 +13,9 @@ use serde::Deserialize;
 use super::{Jobs, jobs::JobKind};
 use crate::{
     agent::{Context, Effect, Events, Tool, ToolResult},
+    exec::{Confinement, Executor, Exit, Running},
     goal::CommandRun,
     protocol::{Event, ToolOutput},
-    shell::{Confinement, Exit, Running, Shell},
     store::SessionDir,
     text,
 };
@@ -28,8 +28,8 @@ const FACT_TAIL: usize = 400;
 
 /// Runs commands for agents, in the foreground or as jobs.
 #[derive(Clone)]
-pub struct Commands {
-    pub shell: Arc<Shell>,
+pub struct BashTool {
+    pub executor: Arc<Executor>,
     pub jobs: Jobs,
     pub session: SessionDir,
     pub main_folder: PathBuf,
@@ -57,7 +57,7 @@ impl Input {
     }
 }
 
-impl Tool for Commands {
+impl Tool for BashTool {
     type Input = Input;
     const NAME: &'static str = "bash";
     const DESCRIPTION: &'static str = "Run a command in a fresh bash in the working folder, with no stdin. \
@@ -78,8 +78,12 @@ impl Tool for Commands {
             None => DEFAULT_TIMEOUT,
         };
         let timeout = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-        let running =
-            self.shell.start(&input.command, &context.folder(), input.confinement(), Some(self.session.new_output()));
+        let running = self.executor.start(
+            &input.command,
+            &context.folder(),
+            input.confinement(),
+            Some(self.session.new_output()),
+        );
         let running = running.map_err(|error| error.to_string())?;
         // What passed in a worktree is no evidence about the main folder.
         let command = match context.folder() {
@@ -98,7 +102,7 @@ impl Tool for Commands {
     }
 }
 
-impl Commands {
+impl BashTool {
     /// Waits for a command in the foreground, showing its output as it comes.
     pub async fn follow(
         &self,
@@ -137,7 +141,7 @@ impl Commands {
             Exit::TimedOut => {
                 Some(format!("[Timed out after {}. Raise timeout, or use run_in_background.]", text::duration(timeout)))
             }
-            Exit::Code(_) => self.shell.sandbox.explain(text::tail(&report, 4000), exit.code()).map(str::to_owned),
+            Exit::Code(_) => self.executor.sandbox.explain(text::tail(&report, 4000), exit.code()).map(str::to_owned),
         };
         if let Some(remark) = remark {
             content = format!("{}\n{remark}", content.trim_end());

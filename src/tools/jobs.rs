@@ -15,8 +15,8 @@ use tokio::task::JoinHandle;
 
 use crate::{
     agent::{Context, Events, Tool, ToolResult},
+    exec::Capture,
     protocol::Event,
-    shell::Capture,
     text,
 };
 
@@ -69,7 +69,7 @@ impl Jobs {
             let mut jobs = self.0.jobs.lock();
             let number = jobs.keys().last().map_or(1, |last| last + 1);
             let heading = format!("{}: {command}", name_of(number));
-            let expected = (kind == JobKind::Ending).then(|| context.inbox.expect(&heading));
+            let pending = (kind == JobKind::Ending).then(|| context.inbox.begin_work(&heading));
             let this = self.clone();
             let inbox = context.inbox.clone();
             let events = events.clone();
@@ -81,7 +81,7 @@ impl Jobs {
                 events.emit(Event::Helper { name: name_of(number), doing: None }).await;
                 this.take(number);
                 inbox.post_result(&format!("{heading}\n{exit}\n{}", text::tail(output, RESULT_TAIL)));
-                drop(expected);
+                drop(pending);
             });
             jobs.insert(number, Job { capture, task: Some(task) });
             name_of(number)

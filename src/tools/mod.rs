@@ -15,17 +15,17 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-pub use bash::Commands;
+pub use bash::BashTool;
 pub use compact::Compact;
 pub use jobs::Jobs;
 
-use crate::agent::Toolbox;
+use crate::agent::ToolRegistry;
 
 /// Says whether a file, seen from an agent's folder, must stay out of search results.
 pub type Hidden = Arc<dyn Fn(&Path, &Path) -> bool + Send + Sync>;
 
-pub fn base(commands: &Commands, hidden: &Hidden) -> Toolbox {
-    let tools = Toolbox::default();
+pub fn base(commands: &BashTool, hidden: &Hidden) -> ToolRegistry {
+    let tools = ToolRegistry::default();
     tools.add(commands.clone()).add(read::ReadFile).add(write::WriteFile).add(edit::EditFile);
     tools.add(search::Glob(hidden.clone())).add(search::Grep(hidden.clone()));
     tools.add(jobs::JobOutput(commands.jobs.clone())).add(jobs::JobStop(commands.jobs.clone()));

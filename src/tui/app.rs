@@ -7,9 +7,9 @@ use std::{
 
 use super::{asking::Asking, input::Input, keys::Keymap, menu::Menu, transcript::Transcript};
 use crate::{
+    exec::SandboxState,
     goal::Phase,
     protocol::{Activity, Command, Event, Origin, Outcome, PlanView, Status, Summary, helper_of},
-    shell::SandboxState,
     text,
 };
 
@@ -27,7 +27,7 @@ pub struct Place {
 
 /// What the state asks of the world.
 #[derive(Debug, PartialEq)]
-pub enum Effect {
+pub enum SideEffect {
     Send(Command),
     Notify(String),
     Copy(String),
@@ -101,7 +101,7 @@ pub struct App {
     pub captures_mouse: bool,
     /// Messages typed mid-run that the worker has yet to be given.
     pub queued: Vec<String>,
-    pub effects: Vec<Effect>,
+    pub effects: Vec<SideEffect>,
 }
 
 impl App {
@@ -160,7 +160,7 @@ impl App {
             Event::Usage { goal: Some(_), .. } => self.goal_heard = now,
             Event::Activity(_) => self.activity_heard = now,
             Event::Commands { commands } => self.menu.extensions.clone_from(commands),
-            Event::Edit { path } => self.effects.push(Effect::EditFile(path.clone())),
+            Event::Edit { path } => self.effects.push(SideEffect::EditFile(path.clone())),
             Event::Agent { name, event } => self.apply_to_helper(name, event, now),
             Event::User { origin: Origin::User, .. } if !self.queued.is_empty() => {
                 self.queued.remove(0);
@@ -170,7 +170,7 @@ impl App {
                 if had_goal_running && !outcome.reason.is_empty() && outcome.status != Status::Interrupted =>
             {
                 let reason = text::brief(&outcome.reason, 120);
-                self.effects.push(Effect::Notify(format!("goalgate: {}: {reason}", outcome.status)));
+                self.effects.push(SideEffect::Notify(format!("goalgate: {}: {reason}", outcome.status)));
             }
             _ => {}
         }
@@ -184,7 +184,7 @@ impl App {
             self.asking = question.map(|question| Asking::new(question.clone(), now));
             if self.asking.is_some() {
                 self.view = View::Main;
-                self.effects.push(Effect::Notify("goalgate is waiting for you".into()));
+                self.effects.push(SideEffect::Notify("goalgate is waiting for you".into()));
             }
         }
     }

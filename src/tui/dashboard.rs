@@ -13,7 +13,7 @@ use crossterm::event::Event as Input;
 use tokio::task::JoinSet;
 
 use super::{
-    app::{App, Effect, Place},
+    app::{App, Place, SideEffect},
     board::{self, Picked},
     keys::Keymap,
     menu,
@@ -142,37 +142,37 @@ impl Dashboard<'_> {
             self.app.place.branch = workspace::git::branch(&self.settings.folder);
         }
         if matches!(event, Event::Result(_)) && self.stay == Stay::ForOneRun {
-            self.app.effects.push(Effect::Quit);
+            self.app.effects.push(SideEffect::Quit);
         }
     }
 
-    async fn carry_out(&mut self, effect: Effect) -> io::Result<ControlFlow<Option<Picked>>> {
+    async fn carry_out(&mut self, effect: SideEffect) -> io::Result<ControlFlow<Option<Picked>>> {
         match effect {
-            Effect::Quit => return Ok(Break(None)),
-            Effect::Interrupt if self.stay == Stay::ForOneRun => return Ok(Break(None)),
-            Effect::Interrupt if self.app.summary.is_attending() => self.send(Command::Pause),
-            Effect::Interrupt => {}
-            Effect::Send(command) => self.send(command),
-            Effect::Notify(message) => self.terminal.notify(&message)?,
-            Effect::Copy(text) => self.terminal.copy(&text)?,
-            Effect::CaptureMouse(on) => self.terminal.capture_mouse(on)?,
-            Effect::ListFiles => {
+            SideEffect::Quit => return Ok(Break(None)),
+            SideEffect::Interrupt if self.stay == Stay::ForOneRun => return Ok(Break(None)),
+            SideEffect::Interrupt if self.app.summary.is_attending() => self.send(Command::Pause),
+            SideEffect::Interrupt => {}
+            SideEffect::Send(command) => self.send(command),
+            SideEffect::Notify(message) => self.terminal.notify(&message)?,
+            SideEffect::Copy(text) => self.terminal.copy(&text)?,
+            SideEffect::CaptureMouse(on) => self.terminal.capture_mouse(on)?,
+            SideEffect::ListFiles => {
                 let folder = self.settings.folder.clone();
                 self.listings.spawn_blocking(move || menu::list_files(&folder));
             }
-            Effect::Export(name) => {
+            SideEffect::Export(name) => {
                 let outcome = self.export(&name).unwrap_or_else(|error| format!("Can't export to {name}: {error}"));
                 self.app.transcript.say(Voice::Output, &outcome);
             }
-            Effect::Suspend => {
+            SideEffect::Suspend => {
                 self.terminal.suspend().await?;
                 self.return_to_screen()?;
             }
-            Effect::EditDraft => self.edit_draft().await?,
-            Effect::EditFile(path) => {
+            SideEffect::EditDraft => self.edit_draft().await?,
+            SideEffect::EditFile(path) => {
                 self.edit(Path::new(&path)).await?;
             }
-            Effect::PickSession => {
+            SideEffect::PickSession => {
                 if let Some(picked) = board::pick(&mut self.terminal, &self.settings.dirs, self.signals).await? {
                     return Ok(Break(Some(picked)));
                 }

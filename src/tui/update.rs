@@ -8,7 +8,7 @@ use std::{
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, MouseEventKind};
 
 use super::{
-    app::{App, Effect, RoundsView, TeamView, View},
+    app::{App, RoundsView, SideEffect, TeamView, View},
     asking::Taken,
     keys::{Action, is_ctrl, typed},
     menu::NeedsFiles,
@@ -55,7 +55,7 @@ impl App {
     }
 
     fn send(&mut self, command: Command) {
-        self.effects.push(Effect::Send(command));
+        self.effects.push(SideEffect::Send(command));
     }
 
     fn key(&mut self, key: KeyEvent, now: Instant) {
@@ -63,7 +63,7 @@ impl App {
             return self.ctrl_c(now);
         }
         if is_ctrl(key, 'z') {
-            return self.effects.push(Effect::Suspend);
+            return self.effects.push(SideEffect::Suspend);
         }
         self.quits_until = None;
         self.flash = None;
@@ -88,7 +88,7 @@ impl App {
             None if !matches!(self.view, View::Main) => {}
             None if key.code == KeyCode::Enter && key.modifiers.is_empty() => self.submit(now),
             None if is_ctrl(key, 'd') && self.input.is_empty() && !self.summary.is_busy() => {
-                self.effects.push(Effect::Quit);
+                self.effects.push(SideEffect::Quit);
             }
             None if key.code == KeyCode::End && self.input.is_empty() => self.transcript.follow(),
             None => {
@@ -96,7 +96,7 @@ impl App {
                 self.menu.items.clear();
                 // A command called back from the history mustn't trap the arrows in a menu.
                 if !matches!(key.code, KeyCode::Up | KeyCode::Down) {
-                    self.effects.extend(self.menu.refresh(&self.input).map(|NeedsFiles| Effect::ListFiles));
+                    self.effects.extend(self.menu.refresh(&self.input).map(|NeedsFiles| SideEffect::ListFiles));
                 }
             }
         }
@@ -111,9 +111,9 @@ impl App {
             return self.menu.items.clear();
         }
         if self.quits_until.replace(now + QUIT_WINDOW).is_some_and(|until| now < until) {
-            return self.effects.push(Effect::Quit);
+            return self.effects.push(SideEffect::Quit);
         }
-        self.effects.push(Effect::Interrupt);
+        self.effects.push(SideEffect::Interrupt);
         self.flash("Ctrl+C again quits", now);
     }
 
@@ -250,7 +250,7 @@ impl App {
             }
             Action::Search if matches!(self.view, View::Search { .. }) => self.search(Some(Toward::Older)),
             Action::Search => self.view = View::Search { needle: String::new(), missed: false },
-            Action::Editor => self.effects.push(Effect::EditDraft),
+            Action::Editor => self.effects.push(SideEffect::EditDraft),
             Action::Newline => self.input.paste("\n"),
             Action::CopyReply => self.copy(self.transcript.last_reply(), "reply", now),
             Action::CopyCode => {
@@ -259,7 +259,7 @@ impl App {
             }
             Action::Mouse => {
                 self.captures_mouse = !self.captures_mouse;
-                self.effects.push(Effect::CaptureMouse(self.captures_mouse));
+                self.effects.push(SideEffect::CaptureMouse(self.captures_mouse));
             }
             Action::PageUp => self.scroll(Toward::Older, None),
             Action::PageDown => self.scroll(Toward::Newer, None),
@@ -278,7 +278,7 @@ impl App {
     fn copy(&mut self, source: Option<String>, what: &str, now: Instant) {
         let Some(source) = source else { return self.flash(format!("There is no {what} to copy"), now) };
         self.flash(format!("Copied the last {what}"), now);
-        self.effects.push(Effect::Copy(source));
+        self.effects.push(SideEffect::Copy(source));
     }
 
     /// What Enter on an empty input would do.
@@ -300,17 +300,17 @@ impl App {
         self.transcript.follow();
         let (name, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
         match name {
-            "" => self.effects.extend(self.resumption().map(Effect::Send)),
-            "/quit" | "/exit" => self.effects.push(Effect::Quit),
+            "" => self.effects.extend(self.resumption().map(SideEffect::Send)),
+            "/quit" | "/exit" => self.effects.push(SideEffect::Quit),
             "/help" => self.act(Action::Help, now),
             "/rounds" => self.act(Action::Rounds, now),
             "/team" => self.act(Action::Team, now),
             "/copy" => self.act(if rest.trim() == "code" { Action::CopyCode } else { Action::CopyReply }, now),
-            "/export" => self.effects.push(Effect::Export(rest.trim().to_owned())),
+            "/export" => self.effects.push(SideEffect::Export(rest.trim().to_owned())),
             "/resume" if self.summary.is_busy() => self.flash("Pause the work first", now),
-            "/resume" => self.effects.push(Effect::PickSession),
+            "/resume" => self.effects.push(SideEffect::PickSession),
             _ => match Command::parse(&line) {
-                Ok(Command::Quit) => self.effects.push(Effect::Quit),
+                Ok(Command::Quit) => self.effects.push(SideEffect::Quit),
                 Ok(command) => {
                     if let Command::Prompt(text) = &command
                         && self.summary.is_busy()

@@ -5,13 +5,14 @@ use std::{collections::HashSet, path::Path};
 use super::Gate;
 use crate::{
     agent::Agent,
+    exec::{Confinement, Exit},
     goal::{
         CheckResult, Terms,
         condition::{self, Candidate, Form},
     },
     permission::{Approver, Ruling},
     protocol::{Event, Question},
-    shell::{Confinement, Exit, Script},
+    shell::Script,
     text,
 };
 
@@ -19,9 +20,9 @@ const OUTPUT_TAIL: usize = 3000;
 /// What a shell exits with for a command that it can't run.
 const CANT_RUN: i32 = 126;
 
-/// Commands in the condition that aren't checks yet.
+/// BashTool in the condition that aren't checks yet.
 #[derive(Default)]
-pub struct Pending {
+pub struct CandidateChecks {
     candidates: Vec<Candidate>,
     /// Bare ones that the worker has run.
     ran: HashSet<String>,
@@ -29,7 +30,7 @@ pub struct Pending {
     timed_out: HashSet<String>,
 }
 
-impl Pending {
+impl CandidateChecks {
     pub fn new(condition: &str, terms: &Terms) -> Self {
         let mut candidates = condition::candidates(condition);
         candidates.retain(|candidate| !terms.checks.contains(&candidate.command));
@@ -118,7 +119,7 @@ impl Gate {
     async fn run_check(&self, command: &str, terms: &Terms) -> (CheckResult, Exit) {
         let start = |()| {
             self.commands
-                .shell
+                .executor
                 .start(command, &self.folder, Confinement::Sandboxed, None)
                 .map_err(|error| error.to_string())
         };
@@ -129,7 +130,7 @@ impl Gate {
         };
         let capture = running.capture.clone();
         // A check's output goes into reports, which may be made where these variables aren't set.
-        capture.lock().secrets = self.commands.shell.secrets.with_environment();
+        capture.lock().secrets = self.commands.executor.secrets.with_environment();
         let exit = running.wait(terms.check_time_limit()).await;
         let mut result = CheckResult::new(command, exit.code(), capture.lock().tail(OUTPUT_TAIL));
         if !result.passed() {
@@ -145,7 +146,7 @@ impl Gate {
                 format!("It timed out after {} (--check-timeout).", text::duration(terms.check_time_limit()))
             }
             Exit::Code(code) => {
-                self.commands.shell.sandbox.explain(&result.output, code).unwrap_or_default().to_owned()
+                self.commands.executor.sandbox.explain(&result.output, code).unwrap_or_default().to_owned()
             }
         };
         let program = match self.find_program(&result.command) {

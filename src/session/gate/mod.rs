@@ -20,7 +20,7 @@ use std::{
 
 use async_trait::async_trait;
 use authorship::Authorship;
-use checks::Pending;
+use checks::CandidateChecks;
 pub use guard::Guard;
 use parking_lot::Mutex;
 use watch::{Start, Watch};
@@ -31,7 +31,7 @@ use crate::{
     goal::{Decision, Goal, GoalController, GoalState, Phase, Terms, Turn},
     permission::{Permissions, Ruling},
     protocol::{Event, Outcome, Status},
-    tools::Commands,
+    tools::BashTool,
     workspace::ProtectedSet,
 };
 
@@ -39,12 +39,12 @@ pub struct Gate {
     pub controller: Arc<GoalController>,
     events: Events,
     permissions: Arc<Permissions>,
-    commands: Commands,
+    commands: BashTool,
     folder: PathBuf,
     /// goalgate's own folders, which a snapshot never takes in.
     private: Vec<PathBuf>,
     watch: Mutex<Option<Watch>>,
-    pending: Mutex<Pending>,
+    pending: Mutex<CandidateChecks>,
     /// The controller's revision when its state was last emitted.
     published: Mutex<u64>,
     authorship: Authorship,
@@ -52,7 +52,7 @@ pub struct Gate {
 }
 
 /// A goal that has been looked over, and can be set without fail.
-pub struct Vetted(Goal, Pending);
+pub struct ValidatedGoal(Goal, CandidateChecks);
 
 impl Gate {
     /// A gate with the goal that the session's log left, if any.
@@ -60,16 +60,16 @@ impl Gate {
         controller: Arc<GoalController>,
         events: Events,
         permissions: Arc<Permissions>,
-        commands: Commands,
+        commands: BashTool,
         settings: &Settings,
     ) -> Self {
         let mut published = 0;
-        let mut pending = Pending::default();
+        let mut pending = CandidateChecks::default();
         let mut summary = events.summary();
         controller.restore(summary.goal.take());
-        summary.goal = controller.news(&mut published);
+        summary.goal = controller.changes_since(&mut published);
         if let Some(goal) = summary.active_goal() {
-            pending = Pending::new(&goal.condition, &goal.terms);
+            pending = CandidateChecks::new(&goal.condition, &goal.terms);
             for line in summary.progress.commands.lines() {
                 pending.note_run(line, &settings.folder);
             }
@@ -95,25 +95,25 @@ impl Gate {
     /// Emits `goal_status` if the state has changed.
     pub async fn publish(&self) {
         let mut seen = *self.published.lock();
-        if let Some(goal) = self.controller.news(&mut seen) {
+        if let Some(goal) = self.controller.changes_since(&mut seen) {
             self.events.emit_and(Event::GoalStatus(goal), |_| *self.published.lock() = seen).await;
         }
     }
 
-    pub fn vet(&self, mut goal: Goal) -> Result<Vetted, String> {
+    pub fn vet(&self, mut goal: Goal) -> Result<ValidatedGoal, String> {
         ProtectedSet::validate(&self.folder, &goal.terms.protect)?;
-        let mut pending = Pending::new(&goal.condition, &goal.terms);
+        let mut pending = CandidateChecks::new(&goal.condition, &goal.terms);
         // Those that need a question wait until the run has started.
         let unasked =
             |command: &str| matches!(self.permissions.rule_on_command(command), Ruling::Allow | Ruling::Deny(_));
         let checks = pending.take_ready(&self.folder, unasked);
         goal.terms.amend(Terms { checks, ..Terms::default() });
         self.refuse_denied(&goal.terms.checks)?;
-        Ok(Vetted(goal, pending))
+        Ok(ValidatedGoal(goal, pending))
     }
 
     /// Sets the goal, and returns the worker's task.
-    pub async fn set(&self, Vetted(goal, pending): Vetted) -> String {
+    pub async fn set(&self, ValidatedGoal(goal, pending): ValidatedGoal) -> String {
         let stray = goal.stray_option();
         let goal = self.controller.set_goal(goal);
         *self.pending.lock() = pending;

@@ -9,8 +9,8 @@ use ratatui::{
 
 use super::take_right;
 use crate::{
+    exec::SandboxState,
     goal::Phase,
-    shell::SandboxState,
     text,
     tui::{
         app::{App, View},

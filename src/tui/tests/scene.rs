@@ -7,11 +7,11 @@ use ratatui::{Frame, Terminal, backend::TestBackend, buffer::Buffer};
 use serde_json::{Value, json};
 
 use crate::{
+    exec::SandboxState,
     protocol::{Answer, Command},
-    shell::SandboxState,
     tui::{
         Keymap,
-        app::{App, Effect, Place},
+        app::{App, Place, SideEffect},
     },
 };
 
@@ -126,7 +126,7 @@ impl Scene {
 
     pub fn answers(&self) -> Vec<&Answer> {
         let answers = self.app.effects.iter().filter_map(|effect| match effect {
-            Effect::Send(Command::Answer { answer, .. }) => Some(answer),
+            SideEffect::Send(Command::Answer { answer, .. }) => Some(answer),
             _ => None,
         });
         answers.collect()

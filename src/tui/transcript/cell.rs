@@ -26,7 +26,7 @@ pub enum Content {
     /// What the user should read.
     Notice(String),
     /// What the harness told the worker; one line unless opened.
-    Aside(String),
+    Note(String),
 }
 
 /// How the transcript is being shown.
@@ -100,7 +100,7 @@ impl Content {
                 round.checks.iter().flat_map(|check| [&*check.command, &check.output]).chain([&*round.reason]).collect()
             }
             Self::Ending(outcome) => outcome.notes.iter().chain([&outcome.reason]).map(String::as_str).collect(),
-            Self::Notice(text) | Self::Aside(text) => vec![text],
+            Self::Notice(text) | Self::Note(text) => vec![text],
         }
     }
 
@@ -113,7 +113,7 @@ impl Content {
             Self::Prose(Prose { voice: Voice::Reply, text, .. }) => format!("\n\n## goalgate\n\n{text}"),
             Self::Tool(tool) => format!("\n\n**{}**\n\n{}", tool.name, quoted()),
             Self::Gate(round) => format!("\n\n**Gate: {}**\n\n{}", round.status, quoted()),
-            Self::Prose(_) | Self::Ending(_) | Self::Notice(_) | Self::Aside(_) => format!("\n\n{}", quoted()),
+            Self::Prose(_) | Self::Ending(_) | Self::Notice(_) | Self::Note(_) => format!("\n\n{}", quoted()),
         }
     }
 
@@ -127,7 +127,7 @@ impl Content {
             Self::Notice(text) => rows.extend(text.lines().enumerate().map(|(at, line)| {
                 Row::led(span(if at == 0 { "! " } else { "  " }, WARN.bold()), vec![span(line, PLAIN)])
             })),
-            Self::Aside(text) => match fold {
+            Self::Note(text) => match fold {
                 Fold::Open => rows.extend(render::indented(render::plain(text, DIM), &span("· ", DIM))),
                 Fold::Folded => rows.push(Row::cut(vec![span(format!("· {}", text::brief(text, 300)), DIM)])),
             },

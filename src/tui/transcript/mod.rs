@@ -66,7 +66,7 @@ impl Transcript {
             }
             Event::User { origin: Origin::Goal, .. } => {}
             Event::User { text, .. } if HAVE_THEIR_OWN_CELLS.iter().any(|start| text.starts_with(start)) => {}
-            Event::User { text, .. } => self.push(Content::Aside(text::head_and_tail(text, 10_000).into_owned())),
+            Event::User { text, .. } => self.push(Content::Note(text::head_and_tail(text, 10_000).into_owned())),
             Event::TextDelta { text } => self.stream(Voice::Reply, text),
             Event::ThinkingDelta { text } => self.stream(Voice::Thinking, text),
             Event::Discarded => self.discard_stream(),
@@ -99,7 +99,7 @@ impl Transcript {
                 self.say(Voice::User, &goal.command_line());
             }
             Event::Gate(round) => self.push(Content::Gate(round.clone())),
-            Event::Compacted { how, .. } => self.push(Content::Aside(format!("Context compacted: {how}"))),
+            Event::Compacted { how, .. } => self.push(Content::Note(format!("Context compacted: {how}"))),
             Event::Notice { text } => self.notice(text),
             Event::Output { text, format } => {
                 self.say(if *format == Format::Diff { Voice::Diff } else { Voice::Output }, text);

@@ -7,7 +7,7 @@ use ratatui::{buffer::Buffer, layout::Rect, text::Line};
 use super::{Budget, Panel, cost, labelled, latest, reason};
 use crate::{
     goal::{Change, ChangeKind, GoalState},
-    protocol::{Progress, Stage},
+    protocol::{GoalProgress, Stage},
     text,
     tui::{
         app::App,
@@ -78,7 +78,7 @@ fn advice() -> Vec<Row> {
 }
 
 /// The size of each recent call, and how much of all the prompts came from the cache.
-fn sparkline(progress: &Progress, width: usize) -> Row {
+fn sparkline(progress: &GoalProgress, width: usize) -> Row {
     let calls = latest(&progress.calls, width.saturating_sub(19));
     let most = calls.clone().copied().max().unwrap_or(1).max(1);
     let sparks: String = calls.map(|tokens| SPARKS[(*tokens as f64 / most as f64 * 7.0) as usize]).collect();

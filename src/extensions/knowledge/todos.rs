@@ -1,0 +1,87 @@
+//! The worker's own plan. It lives in the session's events, so it survives compaction and restarts.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    agent::{Agent, Context, Events, Extension, Hook, Tool, ToolRegistry, ToolResult},
+    model::ToolUse,
+    protocol::{Event, Outcome, Stage, Todo, ToolOutput},
+};
+
+const MOST_TODOS: usize = 100;
+const LONGEST_TODO: usize = 500;
+const CALLS_BEFORE_REMINDER: u32 = 5;
+
+pub struct Todos {
+    events: Events,
+    /// `None` once it has been reminded of this list, so that a long step isn't nagged at.
+    calls_since_update: Mutex<Option<u32>>,
+}
+
+impl Todos {
+    pub fn new(events: Events) -> Self {
+        Self { events, calls_since_update: Some(0).into() }
+    }
+}
+
+#[async_trait]
+impl Hook for Todos {
+    async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
+        let is_due = self.calls_since_update.lock().is_some_and(|calls| calls >= CALLS_BEFORE_REMINDER);
+        if is_due && let Some(list) = self.pinned() {
+            *self.calls_since_update.lock() = None;
+            agent.note(format!("[Reminder] Update your todos if they have moved on.\n{list}")).await;
+        }
+        ControlFlow::Continue(())
+    }
+
+    async fn answered(&self, call: &ToolUse, _: &ToolOutput) {
+        let mut calls = self.calls_since_update.lock();
+        *calls = if call.name == TodoWrite::NAME { Some(0) } else { calls.map(|calls| calls.saturating_add(1)) };
+    }
+
+    fn pinned(&self) -> Option<String> {
+        let todos = &self.events.summary().todos;
+        let lines: String = todos.iter().map(|todo| format!("\n- [{}] {}", todo.status, todo.content)).collect();
+        todos.iter().any(|todo| todo.status != Stage::Completed).then(|| format!("Your todos:{lines}"))
+    }
+}
+
+#[async_trait]
+impl Extension for Todos {
+    async fn register(self: Arc<Self>, tools: &ToolRegistry, _: &mut String, _: &Arc<Context>) {
+        tools.add(TodoWrite);
+    }
+}
+
+struct TodoWrite;
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    todos: Vec<Todo>,
+}
+
+impl Tool for TodoWrite {
+    type Input = Input;
+    const NAME: &'static str = "todo_write";
+    const DESCRIPTION: &'static str =
+        "Replace your todo list. Use it for work of three or more steps, and keep it current.";
+
+    async fn run(&self, Input { todos }: Input, _: &str, context: &Arc<Context>) -> ToolResult {
+        let is_bad = |todo: &Todo| todo.content.trim().is_empty() || todo.content.chars().count() > LONGEST_TODO;
+        if todos.len() > MOST_TODOS || todos.iter().any(is_bad) {
+            return Err(format!(
+                "Nothing changed: give at most {MOST_TODOS} todos, each of 1 to {LONGEST_TODO} characters."
+            ));
+        }
+        let done = todos.iter().filter(|todo| todo.status == Stage::Completed).count();
+        let summary = format!("{done} of {} done.", todos.len());
+        context.events.emit(Event::Todos { todos }).await;
+        Ok(summary.into())
+    }
+}

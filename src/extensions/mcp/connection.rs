@@ -1,0 +1,90 @@
+//! One live MCP server, over stdio or streamable HTTP.
+
+use std::{collections::HashMap, path::Path, process::Stdio, sync::LazyLock};
+
+use regex_lite::{Captures, Regex};
+use rmcp::{
+    RoleClient, ServiceExt,
+    service::{ClientInitializeError, RunningService},
+    transport::{
+        StreamableHttpClientTransport, async_rw::AsyncRwTransport,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+
+use crate::{
+    config::McpServer,
+    exec::{Executor, process},
+    model, text,
+};
+
+const LARGEST_MESSAGE: usize = 8 << 20;
+
+static VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").ok());
+
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+pub struct Connection {
+    pub service: RunningService<RoleClient, ()>,
+    _process: Option<process::Tree>,
+}
+
+/// Fills in `${VAR}` and `${VAR:-default}`. One that is unset stays as it is, and is added to `unset`.
+fn expand(text: &str, unset: &mut Vec<String>) -> String {
+    let value = |found: &Captures<'_>| {
+        let set = std::env::var(&found[1]).ok().filter(|value| !value.is_empty());
+        set.or(found.get(2).map(|default| default.as_str().to_owned())).unwrap_or_else(|| {
+            unset.push(found[1].to_owned());
+            found[0].to_owned()
+        })
+    };
+    VARIABLE.as_ref().map_or(text.into(), |variable| variable.replace_all(text, value)).into_owned()
+}
+
+/// A transport's own message is mostly the name of its type.
+fn explain(error: ClientInitializeError) -> String {
+    match error {
+        ClientInitializeError::TransportError { error, .. } => {
+            format!("{}; check its entry in the settings", text::root_cause(&error))
+        }
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => explain(*fallback),
+        other => other.to_string(),
+    }
+}
+
+impl Connection {
+    pub async fn open(
+        server: &McpServer,
+        executor: &Executor,
+        folder: &Path,
+        unset: &mut Vec<String>,
+    ) -> Result<Self, Failure> {
+        let mut expand = |text: &String| expand(text, unset);
+        match server.kind.as_deref().unwrap_or(if server.url.is_empty() { "stdio" } else { "http" }) {
+            "stdio" => {
+                let mut command = executor.program(&expand(&server.command), folder);
+                command.args(server.args.iter().map(&mut expand));
+                command.envs(server.env.iter().map(|(name, value)| (name, expand(value))));
+                command.env("CLAUDE_PROJECT_DIR", folder);
+                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+                let mut tree =
+                    process::spawn(command).map_err(|error| format!("can't start `{}`: {error}", server.command))?;
+                let (output, input) = tree.child.stdout.take().zip(tree.child.stdin.take()).ok_or("it has no pipes")?;
+                let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(LARGEST_MESSAGE);
+                Ok(Self { service: ().serve(transport).await.map_err(explain)?, _process: Some(tree) })
+            }
+            "http" | "streamable-http" => {
+                let url = expand(&server.url);
+                let mut headers = HashMap::new();
+                for (name, value) in &server.headers {
+                    headers.insert(name.parse()?, expand(value).parse()?);
+                }
+                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+                let config = config.max_sse_event_size(LARGEST_MESSAGE).max_json_response_size(LARGEST_MESSAGE);
+                let transport = StreamableHttpClientTransport::with_client(model::http_client(&url.parse()?)?, config);
+                Ok(Self { service: ().serve(transport).await.map_err(explain)?, _process: None })
+            }
+            other => Err(format!("its type is {other}; goalgate speaks stdio and http").into()),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The lead's mechanisms. Each joins a session as an [`Extension`](crate::agent::Extension).
+
+pub mod hooks;
+pub mod knowledge;
+pub mod mcp;
+pub mod schedule;
+pub mod team;
+pub mod workflow;
