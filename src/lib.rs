@@ -31,7 +31,7 @@ pub mod protocol;
 
 pub mod goal;
 
-mod exec;
+pub mod exec;
 mod shell;
 mod workspace;
 

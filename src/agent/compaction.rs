@@ -131,7 +131,7 @@ impl Compaction {
 fn tail_start(messages: &[Message], most_messages: usize, most_bytes: usize) -> usize {
     let mut bytes = 0;
     let fitting = messages.iter().enumerate().rev().take(most_messages).take_while(|(_, message)| {
-        bytes += size_of(message);
+        bytes += message.weight();
         bytes <= most_bytes
     });
     fitting.filter(|(_, message)| message.role == Role::Assistant).last().map_or(messages.len(), |(at, _)| at)
@@ -143,8 +143,9 @@ async fn summarise(agent: &Agent, messages: &[Message], focus: &str, most_bytes:
     let budget = agent.history.bytes_in(window * 6 / 10);
     let mut excerpt = conversation::excerpt(messages, budget);
     // The budget counts characters, and some scripts take three bytes for each.
-    if size_of(&excerpt) > budget {
-        excerpt = conversation::excerpt(messages, budget * budget / size_of(&excerpt));
+    let bytes = json!(excerpt).to_string().len();
+    if bytes > budget {
+        excerpt = conversation::excerpt(messages, budget * budget / bytes);
     }
     // The first message holds the last summary, which this one must take in.
     let opening = (excerpt.len() < messages.len()).then(|| conversation::excerpt(&messages[..1], budget / 4));

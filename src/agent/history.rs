@@ -1,12 +1,12 @@
 //! The conversation, as a fold of events. It is append-only between compactions.
 
 use crate::{
-    model::{Block, Message, Role},
+    model::{BYTES_PER_TOKEN, Block, Message, Role},
     protocol::{Event, Origin},
 };
 
-/// What English and code come to. A server's own count can only raise it.
-const LEAST_TOKENS_PER_BYTE: f64 = 0.25;
+/// A server's own count can only raise the estimate.
+const LEAST_TOKENS_PER_BYTE: f64 = 1.0 / BYTES_PER_TOKEN as f64;
 
 #[derive(Default)]
 pub struct History {
@@ -22,8 +22,8 @@ pub struct History {
     pub(super) overflowed: bool,
 }
 
-pub(super) fn size_of(value: &impl serde::Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len())
+pub(super) fn size_of(messages: &[Message]) -> usize {
+    messages.iter().map(Message::weight).sum()
 }
 
 pub(super) fn forget_thinking(messages: &mut [Message]) {
@@ -72,11 +72,11 @@ impl History {
     }
 
     fn push(&mut self, role: Role, block: Block) {
-        self.bytes += size_of(&block);
+        self.bytes += block.weight();
         match self.messages.last_mut() {
             Some(last) if last.role == role => last.content.push(block),
             _ => {
-                self.bytes += size_of(&Message { role, content: Vec::new() });
+                self.bytes += Message::FRAME_BYTES;
                 self.messages.push(Message { role, content: vec![block] });
             }
         }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Failure, args::Args, present::present};
 use crate::{
-    config::{Dirs, Source, Sources, Trust, Variables},
+    config::{Dirs, Settings},
     model::{Block, Model, ModelError, Models, Observer, Progress, Reply, Request, StopReason, ToolUse, Usage},
     session::{AgentSession, Options},
     tui::Stay,
@@ -71,17 +71,12 @@ pub async fn run(args: &Args) -> Result<u8, Failure> {
     let scratch = tempfile::Builder::new().prefix("goalgate-demo-").tempdir()?;
     let home = scratch.path().canonicalize()?;
     let folder = home.join("shop");
-    let dirs = Dirs { config: home.join("config"), data: home.join("data"), home };
     fs::create_dir(&folder)?;
     for (name, content) in FILES {
         fs::write(folder.join(name), content)?;
     }
 
-    let mut variables = Variables::default();
-    variables.set(Source::Flag, "MODEL_ID", MODEL);
-    variables.set(Source::Flag, "ANTHROPIC_API_KEY", "unused");
-    let trust = Trust::load(&folder, &dirs)?;
-    let settings = Sources::fixed(folder, dirs, variables).resolve(&trust)?;
+    let settings = Settings::defaults(&folder, Dirs::under(&home))?;
 
     let pace = Duration::from_millis(if args.wants_dashboard() { 35 } else { 0 });
     let verdicts = script.evaluator.iter().map(|verdict| Step { say: verdict.to_string(), call: None });

@@ -4,8 +4,8 @@ use std::{fmt::Write, io, path::Path, time::Duration};
 
 use super::{Failure, args::Args, run::read_sources};
 use crate::{
-    config::{Dirs, KEY_NAMES, Settings, Sources, Trust},
-    exec::{Confinement, Executor, Sandbox, SandboxPolicy, SandboxState},
+    config::{Dirs, Settings, Sources, Trust},
+    exec::{Executor, SandboxOptions, SandboxState},
     headless::say,
     model::{Models, probe},
     workspace::git,
@@ -26,14 +26,13 @@ pub async fn run(args: &Args) -> Result<u8, Failure> {
     match &settings {
         Err(error) => report("settings", Err(error.to_string())),
         Ok(settings) => {
-            for notice in &settings.notices {
+            for notice in settings.notices() {
                 say(io::stdout(), &format!("! {notice}"));
             }
             let models = Models::from_settings(settings);
-            let roles =
-                [("worker", models.worker, &settings.worker), ("evaluator", models.evaluator, &settings.evaluator)];
-            for (role, model, choice) in roles {
-                let answers = |()| format!("{} answers at {}", choice.id, choice.endpoint.describe());
+            let roles = [("worker", models.worker), ("evaluator", models.evaluator)];
+            for ((role, model), server) in roles.into_iter().zip(settings.describe_servers().unwrap_or_default()) {
+                let answers = |()| format!("{} answers at {server}", model.id());
                 report(role, probe(&*model).await.map(answers));
             }
         }
@@ -47,7 +46,7 @@ fn settings_table(sources: &Sources) -> String {
     let Dirs { config, data, .. } = &sources.dirs;
     let mut table = format!("Config folder: {}\nData folder:   {}\n\n", config.display(), data.display());
     for variable in sources.variables.all() {
-        let value = if KEY_NAMES.contains(&variable.name) { "(set)" } else { variable.value };
+        let value = if variable.is_key() { "(set)" } else { variable.value };
         let is_overridden = sources.variables.get(variable.name).is_some_and(|first| first.source != variable.source);
         let remark = if is_overridden { " (overridden)" } else { "" };
         let _ = writeln!(table, "{}={value}  from {}{remark}", variable.name, variable.source);
@@ -63,21 +62,17 @@ fn git_version(folder: &Path) -> Result<String, String> {
 }
 
 async fn try_a_command(sources: &Sources, settings: Option<Settings>, args: &Args) -> Result<String, String> {
-    let sandbox = Sandbox::new(&sources.dirs, SandboxPolicy { wanted: !args.no_sandbox, ..SandboxPolicy::default() });
-    let state = match sandbox.state {
+    let settings = settings.map_or_else(|| Settings::defaults(&sources.folder, sources.dirs.clone()), Ok);
+    let sandbox = SandboxOptions { off: args.no_sandbox, ..SandboxOptions::default() };
+    let executor =
+        settings.and_then(|settings| Executor::new(&settings, sandbox)).map_err(|error| error.to_string())?;
+    let state = match executor.sandbox_state() {
         SandboxState::On => "bash runs in a Landlock sandbox",
         SandboxState::Off => "bash runs with the sandbox turned off",
         SandboxState::Unavailable => "bash runs with no sandbox, which needs Linux 5.19 or later with Landlock",
     };
-    let executor = Executor {
-        withheld: settings.map_or(KEY_NAMES.into(), |settings| settings.withheld),
-        secrets: sources.secrets(),
-        sandbox,
-    };
-    let running =
-        executor.start("true", &sources.folder, Confinement::Sandboxed, None).map_err(|error| error.to_string())?;
-    match running.wait(Duration::from_secs(30)).await.code() {
-        0 => Ok(state.into()),
-        code => Err(format!("`true` exited {code}; try --no-sandbox")),
+    match executor.run("true", &sources.folder, Duration::from_secs(30)).await.map_err(|error| error.to_string())? {
+        (0, _) => Ok(state.into()),
+        (code, _) => Err(format!("`true` exited {code}; try --no-sandbox")),
     }
 }

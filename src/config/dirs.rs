@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::ConfigError;
-use crate::text;
+use crate::{disk, text};
 
 /// The user's folders.
 #[derive(Clone, Debug)]
@@ -30,12 +30,24 @@ impl Dirs {
         })
     }
 
-    pub fn projects(&self) -> PathBuf {
+    /// Folders of goalgate's own under `home`, whatever the environment says.
+    pub fn under(home: &Path) -> Self {
+        Self { home: home.to_owned(), config: home.join("config"), data: home.join("data") }
+    }
+
+    /// Adds lines to the `.env` in the config folder. They win over what it holds by coming last.
+    pub fn add_to_dotenv(&self, lines: &str) -> Result<(), ConfigError> {
+        let path = self.config.join(".env");
+        let add = |old: Option<String>| disk::write_private(&path, old.map_or(String::new(), |old| old + "\n") + lines);
+        disk::read_optional(&path).and_then(add).map_err(|error| ConfigError::file(&path, error))
+    }
+
+    pub(crate) fn projects(&self) -> PathBuf {
         self.data.join("projects")
     }
 
     /// The data folder of one working folder.
-    pub fn project(&self, folder: &Path) -> PathBuf {
+    pub(crate) fn project(&self, folder: &Path) -> PathBuf {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         let digest = text::digest(folder.as_os_str().as_bytes());
         self.projects().join(format!("{}-{}", text::head(&name, 40), &digest[..12]))

@@ -15,14 +15,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(crate) use dirs::Dirs;
-pub(crate) use endpoint::{Endpoint, Provider};
+pub use dirs::Dirs;
+pub(crate) use endpoint::Endpoint;
+pub use endpoint::Provider;
 pub(crate) use extensions::{HookCommand, HookGroup, HookPoint, McpServer, OnFailure};
 pub(crate) use file::{Price, SettingsFile};
-pub(crate) use secrets::{MASK, Secrets};
-pub(crate) use sources::Sources;
-pub(crate) use trust::{Grant, Trust};
-pub(crate) use variables::{KEY_NAMES, Source, Variables};
+pub(crate) use secrets::MASK;
+pub use secrets::Secrets;
+pub use sources::Sources;
+pub use trust::{Grant, Trust};
+pub(crate) use variables::KEY_NAMES;
+pub use variables::{Source, Variable, Variables};
+
+/// Blocks allowed in a row, unless a setting or the goal says otherwise.
+pub(crate) const DEFAULT_BLOCK_CAP: u32 = 8;
 
 /// Why the settings can't be used.
 #[derive(Debug, thiserror::Error)]
@@ -56,14 +62,19 @@ pub(crate) struct ModelChoice {
     pub endpoint: Endpoint,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct ModelChoices {
+    pub worker: ModelChoice,
+    pub evaluator: ModelChoice,
+    pub fallback: Option<String>,
+}
+
 /// Everything that a session needs to know before it starts.
 #[derive(Clone)]
 pub struct Settings {
     pub(crate) folder: PathBuf,
     pub(crate) dirs: Dirs,
-    pub(crate) worker: ModelChoice,
-    pub(crate) evaluator: ModelChoice,
-    pub(crate) fallback: Option<String>,
+    pub(crate) models: Option<ModelChoices>,
     pub(crate) max_turns: Option<u32>,
     pub(crate) block_cap: u32,
     pub(crate) repeat_limit: u32,
@@ -73,7 +84,6 @@ pub struct Settings {
     pub(crate) secrets: Secrets,
     pub(crate) file: SettingsFile,
     pub(crate) workflows: BTreeMap<String, String>,
-    /// What was passed over, and why.
     pub(crate) notices: Vec<String>,
 }
 
@@ -83,5 +93,43 @@ impl Settings {
         let sources = Sources::read(folder, Dirs::locate()?)?;
         let trust = Trust::load(&sources.folder, &sources.dirs)?;
         sources.resolve(&trust)
+    }
+
+    /// The defaults for a working folder, with no model. It reads neither the environment nor a settings file.
+    pub fn defaults(folder: &Path, dirs: Dirs) -> Result<Self, ConfigError> {
+        let folder = folder.canonicalize().map_err(|error| ConfigError::file(folder, error))?;
+        let trust = Trust::load(&folder, &dirs)?;
+        Sources::fixed(folder, dirs, Variables::default()).resolve_without_models(&trust)
+    }
+
+    /// The working folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The user's folders.
+    pub fn dirs(&self) -> &Dirs {
+        &self.dirs
+    }
+
+    /// The keys, for masking.
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    /// What was passed over, and why.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    /// The user's key bindings, by action.
+    pub fn key_bindings(&self) -> &BTreeMap<String, String> {
+        &self.file.keys
+    }
+
+    /// The worker's server and the evaluator's, and whose key goes to each, in words.
+    pub fn describe_servers(&self) -> Option<[String; 2]> {
+        let models = self.models.as_ref()?;
+        Some([&models.worker, &models.evaluator].map(|choice| choice.endpoint.describe()))
     }
 }

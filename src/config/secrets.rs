@@ -15,7 +15,7 @@ const SHORTEST_IN_REPORTS: usize = 6;
 pub struct Secrets(Arc<[String]>);
 
 impl Secrets {
-    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
+    pub(super) fn new(values: impl IntoIterator<Item = String>) -> Self {
         Self::at_least(SHORTEST, values)
     }
 
@@ -34,6 +34,7 @@ impl Secrets {
         Self(values.into())
     }
 
+    /// The text with each value replaced by a mark.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
         for secret in self.0.iter() {
@@ -45,7 +46,7 @@ impl Secrets {
     }
 
     /// Masks a stream: takes from `pending` all but an ending that may be the start of a key.
-    pub fn take_masked(&self, pending: &mut String) -> String {
+    pub(crate) fn take_masked(&self, pending: &mut String) -> String {
         if let Cow::Owned(masked) = self.mask(pending) {
             *pending = masked;
         }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use super::{
-    ConfigError, Dirs, Endpoint, Grant, KEY_NAMES, ModelChoice, Provider, Secrets, Settings, SettingsFile, Source,
-    Trust, Variables, file, trust::IfUntrusted, variables,
+    ConfigError, DEFAULT_BLOCK_CAP, Dirs, Endpoint, Grant, KEY_NAMES, ModelChoice, ModelChoices, Provider, Secrets,
+    Settings, SettingsFile, Source, Trust, Variables, endpoint::EVALUATOR_URL, file, trust::IfUntrusted, variables,
 };
 
 const PROJECT_FILES: [&str; 2] = [".goalgate/settings.json", ".mcp.json"];
@@ -15,8 +15,11 @@ const PROJECT_WORKFLOWS: &str = ".goalgate/workflows";
 
 /// What the sources say, before trust is taken into account.
 pub struct Sources {
+    /// The working folder.
     pub folder: PathBuf,
+    /// The user's folders.
     pub dirs: Dirs,
+    /// The named settings.
     pub variables: Variables,
     files: Files,
 }
@@ -32,6 +35,7 @@ struct Files {
 }
 
 impl Sources {
+    /// Reads the environment, and the user's and the project's files.
     pub fn read(folder: &Path, dirs: Dirs) -> Result<Self, ConfigError> {
         let folder = folder.canonicalize().map_err(|error| ConfigError::file(folder, error))?;
         let mut files = Files::default();
@@ -68,8 +72,7 @@ impl Sources {
         Ok([worker, Provider::named(&self.variables, "GOAL_EVALUATOR_PROVIDER")?.unwrap_or(worker)])
     }
 
-    /// The worker's model and the evaluator's.
-    fn models(&self) -> Result<[ModelChoice; 2], ConfigError> {
+    fn models(&self) -> Result<ModelChoices, ConfigError> {
         let variables = &self.variables;
         let [worker_provider, evaluator_provider] = self.providers()?;
         let worker = variables.text("MODEL_ID").ok_or(ConfigError::Missing("MODEL_ID"))?;
@@ -81,14 +84,16 @@ impl Sources {
             evaluator = evaluator.or(Some(worker.clone()));
         }
         let evaluator = evaluator.ok_or(ConfigError::Missing("GOAL_EVALUATOR_MODEL_ID"))?;
-        Ok([
-            ModelChoice { id: worker, endpoint: Endpoint::resolve(worker_provider, variables)? },
-            ModelChoice { id: evaluator, endpoint: Endpoint::resolve(evaluator_provider, variables)? },
-        ])
+        Ok(ModelChoices {
+            worker: ModelChoice { id: worker, endpoint: Endpoint::resolve(worker_provider, variables)? },
+            evaluator: ModelChoice { id: evaluator, endpoint: Endpoint::of_evaluator(evaluator_provider, variables)? },
+            fallback: variables.text("FALLBACK_MODEL_ID"),
+        })
     }
 
+    /// Every key that any source gives.
     pub fn secrets(&self) -> Secrets {
-        Secrets::new(self.variables.all().filter(|v| KEY_NAMES.contains(&v.name)).map(|v| v.value.to_owned()))
+        Secrets::new(self.variables.all().filter(|v| v.is_key()).map(|v| v.value.to_owned()))
     }
 
     /// Everything in the project that needs trust.
@@ -99,8 +104,9 @@ impl Sources {
         for name in variables::GUARDED_NAMES {
             let Some(variable) = self.variables.get(name).filter(|v| v.source == Source::Project) else { continue };
             let effect = match providers.into_iter().find(|provider| provider.url_name() == name) {
-                Some(provider) => {
-                    format!("send requests to {}", Endpoint::resolve(provider, &self.variables)?.describe())
+                Some(provider) => format!("send requests to {}", self.describe_address(provider)?),
+                None if name == EVALUATOR_URL => {
+                    format!("send requests to {}", Endpoint::of_evaluator(providers[1], &self.variables)?.describe())
                 }
                 // The address of a provider that we don't use belongs to the project's own program.
                 None if name.ends_with("_URL") => continue,
@@ -113,7 +119,28 @@ impl Sources {
         Ok(dotenv.into_iter().chain(self.files.grants.iter().cloned()).collect())
     }
 
+    /// A provider's address, and the keys that would go there.
+    fn describe_address(&self, provider: Provider) -> Result<String, ConfigError> {
+        let [worker, evaluator] = self.providers()?;
+        let mut endpoints = Vec::new();
+        if worker == provider {
+            endpoints.push(Endpoint::resolve(provider, &self.variables)?);
+        }
+        if evaluator == provider {
+            endpoints.push(Endpoint::of_evaluator(provider, &self.variables)?);
+        }
+        endpoints.dedup();
+        Ok(endpoints.iter().map(Endpoint::describe).collect::<Vec<_>>().join(" and "))
+    }
+
+    /// The settings, with as much of the project's own as is trusted.
     pub fn resolve(&self, trust: &Trust) -> Result<Settings, ConfigError> {
+        let settings = self.resolve_without_models(trust)?;
+        Ok(Settings { models: Some(self.models()?), ..settings })
+    }
+
+    /// The same, for a host that brings its own models or needs none.
+    pub fn resolve_without_models(&self, trust: &Trust) -> Result<Settings, ConfigError> {
         let mut untrusted = Vec::new();
         for grant in self.grants()?.into_iter().filter(|grant| !trust.covers(grant)) {
             match grant.if_untrusted {
@@ -135,17 +162,14 @@ impl Sources {
         });
 
         let variables = &self.variables;
-        let [worker, evaluator] = self.models()?;
         let block_cap = variables.number("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", 1, "a whole number, 1 or more")?;
         let passed = variables.text("GOALGATE_PASS_ENV").unwrap_or_default();
         Ok(Settings {
             folder: self.folder.clone(),
             dirs: self.dirs.clone(),
-            worker,
-            evaluator,
-            fallback: variables.text("FALLBACK_MODEL_ID"),
+            models: None,
             max_turns: variables.number("MAX_TURNS", 0, "a whole number, or 0 for no limit")?.filter(|&n| n > 0),
-            block_cap: block_cap.unwrap_or(8),
+            block_cap: block_cap.unwrap_or(DEFAULT_BLOCK_CAP),
             repeat_limit: variables.number("GOALGATE_REPEAT_LIMIT", 2, "a whole number, 2 or more")?.unwrap_or(20),
             context_window: variables.number("GOALGATE_CONTEXT_WINDOW", 1000, "a number of tokens, 1000 or more")?,
             withheld: KEY_NAMES.into_iter().filter(|name| !passed.split([',', ' ']).any(|p| p == *name)).collect(),

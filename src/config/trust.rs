@@ -16,7 +16,7 @@ pub struct Grant {
     pub file: String,
     /// What trusting it would do, a line each.
     pub effects: Vec<String>,
-    pub if_untrusted: IfUntrusted,
+    pub(super) if_untrusted: IfUntrusted,
     digest: String,
 }
 
@@ -28,7 +28,7 @@ pub enum IfUntrusted {
 }
 
 impl Grant {
-    pub fn new(file: &str, content: &str, effects: Vec<String>, if_untrusted: IfUntrusted) -> Self {
+    pub(super) fn new(file: &str, content: &str, effects: Vec<String>, if_untrusted: IfUntrusted) -> Self {
         Self { file: file.to_owned(), effects, if_untrusted, digest: text::digest(format!("{file}\0{content}")) }
     }
 }
@@ -46,6 +46,7 @@ pub struct Trust {
 }
 
 impl Trust {
+    /// What is on record for this folder.
     pub fn load(folder: &Path, dirs: &Dirs) -> Result<Self, ConfigError> {
         let path = dirs.project(folder).join("trust.json");
         let content = disk::read_optional(&path).map_err(|error| ConfigError::file(&path, error))?;
@@ -60,6 +61,7 @@ impl Trust {
         Ok(Self { path, digests: record.digests })
     }
 
+    /// Whether it is trusted as it is now.
     pub fn covers(&self, grant: &Grant) -> bool {
         self.digests.contains(&grant.digest)
     }
@@ -69,6 +71,7 @@ impl Trust {
         self.digests = grants.iter().map(|grant| grant.digest.clone()).collect();
     }
 
+    /// Keeps the trust for later runs.
     pub fn save(&self) -> Result<(), ConfigError> {
         let record = serde_json::json!(Record { version: VERSION, digests: self.digests.clone() });
         disk::write_private(&self.path, record.to_string()).map_err(|error| ConfigError::file(&self.path, error))

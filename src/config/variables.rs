@@ -2,14 +2,23 @@
 
 use std::{collections::BTreeMap, fmt, path::Path};
 
-use super::{ConfigError, Dirs};
+use super::{
+    ConfigError, Dirs,
+    endpoint::{EVALUATOR_KEY, EVALUATOR_URL},
+};
 use crate::{disk, text};
 
-pub const KEY_NAMES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"];
+pub const KEY_NAMES: [&str; 4] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", EVALUATOR_KEY];
 
 /// These choose where keys and code go, so a project's `.env` sets them only once it is trusted.
-pub const GUARDED_NAMES: [&str; 5] =
-    ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOALGATE_PROVIDER", "GOAL_EVALUATOR_PROVIDER", "GOALGATE_PASS_ENV"];
+pub const GUARDED_NAMES: [&str; 6] = [
+    "ANTHROPIC_BASE_URL",
+    "OPENAI_BASE_URL",
+    EVALUATOR_URL,
+    "GOALGATE_PROVIDER",
+    "GOAL_EVALUATOR_PROVIDER",
+    "GOALGATE_PASS_ENV",
+];
 
 const OTHER_NAMES: [&str; 8] = [
     "MODEL_ID",
@@ -30,12 +39,16 @@ fn known(name: &str) -> Option<&'static str> {
     names().find(|known| *known == name)
 }
 
-/// Highest first.
+/// Where a setting came from. The highest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
+    /// The command line, or the host that embeds goalgate.
     Flag,
+    /// The process's environment.
     Environment,
+    /// `.env` in the working folder.
     Project,
+    /// `.env` in the config folder.
     User,
 }
 
@@ -50,16 +63,25 @@ impl fmt::Display for Source {
     }
 }
 
+/// One source's value for one setting.
 #[derive(Clone, Copy)]
 pub struct Variable<'a> {
+    /// Such as `MODEL_ID`.
     pub name: &'static str,
+    /// Never empty.
     pub value: &'a str,
+    /// Where it came from.
     pub source: Source,
 }
 
 impl Variable<'_> {
-    pub fn refuse(&self, expected: &'static str) -> ConfigError {
-        let value = if KEY_NAMES.contains(&self.name) { "…".into() } else { text::brief(self.value, 80) };
+    /// Whether the value is a key, which must never be shown.
+    pub fn is_key(&self) -> bool {
+        KEY_NAMES.contains(&self.name)
+    }
+
+    pub(super) fn refuse(&self, expected: &'static str) -> ConfigError {
+        let value = if self.is_key() { "…".into() } else { text::brief(self.value, 80) };
         ConfigError::BadValue { name: self.name, value, place: self.source.to_string(), expected }
     }
 }
@@ -69,7 +91,7 @@ impl Variable<'_> {
 pub struct Variables(BTreeMap<(Source, &'static str), String>);
 
 impl Variables {
-    pub fn load(folder: &Path, dirs: &Dirs) -> Result<Self, ConfigError> {
+    pub(super) fn load(folder: &Path, dirs: &Dirs) -> Result<Self, ConfigError> {
         let mut variables = Self::default();
         for name in names() {
             variables.set(Source::Environment, name, &std::env::var_os(name).unwrap_or_default().to_string_lossy());
@@ -115,15 +137,16 @@ impl Variables {
         self.0.iter().map(|(&(source, name), value)| Variable { name, value, source })
     }
 
+    /// The value that wins.
     pub fn get(&self, name: &str) -> Option<Variable<'_>> {
         self.all().find(|variable| variable.name == name)
     }
 
-    pub fn text(&self, name: &str) -> Option<String> {
+    pub(super) fn text(&self, name: &str) -> Option<String> {
         self.get(name).map(|variable| variable.value.to_owned())
     }
 
-    pub fn number(&self, name: &str, least: u32, expected: &'static str) -> Result<Option<u32>, ConfigError> {
+    pub(super) fn number(&self, name: &str, least: u32, expected: &'static str) -> Result<Option<u32>, ConfigError> {
         let parse = |v: Variable<'_>| v.value.parse().ok().filter(|n| *n >= least).ok_or_else(|| v.refuse(expected));
         self.get(name).map(parse).transpose()
     }

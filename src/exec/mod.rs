@@ -1,7 +1,7 @@
 //! Running commands, and confining them.
 
 mod capture;
-pub mod process;
+pub(crate) mod process;
 mod sandbox;
 
 use std::{
@@ -13,31 +13,36 @@ use std::{
     time::Duration,
 };
 
-pub use capture::Capture;
+pub(crate) use capture::Capture;
 use parking_lot::Mutex;
-pub use sandbox::{Sandbox, SandboxPolicy, SandboxState};
+pub(crate) use sandbox::Sandbox;
+pub use sandbox::{SandboxOptions, SandboxState};
 use tokio::{io::AsyncReadExt, net::unix::pipe, process::Command};
 
-use crate::config::Secrets;
+use crate::config::{ConfigError, Secrets, Settings};
 
 /// What `timeout(1)` exits with.
 const TIMED_OUT: i32 = 124;
+const SHORT_TAIL: usize = 2000;
 
 /// Runs the worker's commands and the gate's checks alike.
 pub struct Executor {
-    pub withheld: Vec<&'static str>,
-    pub secrets: Secrets,
-    pub sandbox: Sandbox,
+    withheld: Vec<&'static str>,
+    pub(crate) secrets: Secrets,
+    pub(crate) sandbox: Sandbox,
 }
 
+/// Whether the sandbox applies to a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Confinement {
+    /// It does, if it is on.
     Sandboxed,
+    /// It doesn't.
     Free,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub(crate) enum Exit {
     Code(i32),
     TimedOut,
 }
@@ -51,15 +56,49 @@ impl Exit {
     }
 }
 
+/// Where a program is, as bash would find it from `folder`.
+pub(crate) fn locate(program: &str, folder: &Path) -> Option<PathBuf> {
+    which::which_in(program, std::env::var_os("PATH"), folder).ok()
+}
+
 /// As a shell reports it: 128 and the number of a fatal signal.
 fn shell_code(status: ExitStatus) -> Option<i32> {
     status.code().or(status.signal().map(|signal| 128 + signal))
 }
 
 impl Executor {
-    /// A program with the launch environment, less the keys.
-    pub fn program(&self, name: &str, folder: &Path) -> Command {
-        let mut command = Command::new(name);
+    /// An executor that keeps the settings' keys from commands. Every writable path must exist.
+    pub fn new(settings: &Settings, mut options: SandboxOptions) -> Result<Self, ConfigError> {
+        options.writable.extend(settings.file.allow_write.iter().cloned());
+        for path in &mut options.writable {
+            let full = settings.dirs.expand(path, &settings.folder);
+            let missing =
+                |error| ConfigError::file(&full, format!("{error}; a path that commands may write to must exist"));
+            *path = full.canonicalize().map_err(missing)?;
+        }
+        let sandbox = Sandbox::new(&settings.dirs, options);
+        Ok(Self { withheld: settings.withheld.clone(), secrets: settings.secrets.clone(), sandbox })
+    }
+
+    /// Whether commands are confined.
+    pub fn sandbox_state(&self) -> SandboxState {
+        self.sandbox.state
+    }
+
+    /// Runs a line as a check would be run, and returns its exit code and the end of its output.
+    pub async fn run(&self, line: &str, folder: &Path, timeout: Duration) -> io::Result<(i32, String)> {
+        let running = self.start(line, folder, Confinement::Sandboxed, None)?;
+        let capture = running.capture.clone();
+        let exit = running.wait(timeout).await;
+        Ok((exit.code(), capture.lock().tail(SHORT_TAIL).to_owned()))
+    }
+
+    /// An unconfined program with the launch environment, less the keys.
+    pub(crate) fn program(&self, name: &str, folder: &Path) -> Command {
+        self.placed(Command::new(name), folder)
+    }
+
+    fn placed(&self, mut command: Command, folder: &Path) -> Command {
         command.current_dir(folder).env("PWD", folder);
         for name in &self.withheld {
             command.env_remove(name);
@@ -68,7 +107,7 @@ impl Executor {
     }
 
     /// Starts `line` in bash. Output too long to return whole goes to `spill`.
-    pub fn start(
+    pub(crate) fn start(
         &self,
         line: &str,
         folder: &Path,
@@ -76,12 +115,12 @@ impl Executor {
         spill: Option<PathBuf>,
     ) -> io::Result<Running> {
         let (reader, writer) = io::pipe()?;
-        let mut command = self.program("bash", folder);
+        let mut command = match confinement {
+            Confinement::Sandboxed => self.placed(self.sandbox.launch("bash", folder)?, folder),
+            Confinement::Free => self.program("bash", folder),
+        };
         command.arg("-c").arg(line).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         command.envs([("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")]);
-        if confinement == Confinement::Sandboxed {
-            self.sandbox.confine(&mut command, folder)?;
-        }
         let tree = process::spawn(command).map_err(|error| {
             let remedy = match error.kind() {
                 io::ErrorKind::ArgumentListTooLong => "; write the long part to a file instead",
@@ -96,8 +135,8 @@ impl Executor {
 }
 
 /// A command in flight. Dropping it ends the command and all that it started.
-pub struct Running {
-    tree: process::Tree,
+pub(crate) struct Running {
+    tree: process::ProcessTree,
     pipe: pipe::Receiver,
     pub capture: Arc<Mutex<Capture>>,
 }

@@ -48,12 +48,12 @@ fn tell(mut watcher: &PipeWriter, sign: char, pid: Pid) {
 }
 
 /// A child that leads a session of its own, with no terminal. Dropping it kills the session.
-pub struct Tree {
+pub struct ProcessTree {
     pub child: Child,
     leader: Option<Pid>,
 }
 
-pub fn spawn(mut command: Command) -> io::Result<Tree> {
+pub fn spawn(mut command: Command) -> io::Result<ProcessTree> {
     let watcher = watcher();
     // The child registers itself, so that there is no moment at which it runs unwatched.
     let detach = move || {
@@ -66,10 +66,10 @@ pub fn spawn(mut command: Command) -> io::Result<Tree> {
     // SAFETY: the closure makes system calls only; it takes no lock and doesn't allocate.
     let child = unsafe { command.pre_exec(detach) }.spawn()?;
     let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-    Ok(Tree { child, leader })
+    Ok(ProcessTree { child, leader })
 }
 
-impl Tree {
+impl ProcessTree {
     /// Lets what an ended child left in the background go on, for as long as this is awaited.
     pub async fn outlast(self) {
         // An empty group's id may be given to a stranger, so it is let go promptly.
@@ -79,7 +79,7 @@ impl Tree {
     }
 }
 
-impl Drop for Tree {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         let Some(leader) = self.leader else { return };
         let _ = kill_process_group(leader, Signal::KILL);

@@ -47,6 +47,7 @@ fn render(message: &Message, text_limit: usize, tool_limit: usize) -> Value {
             let content = head_and_tail(content, tool_limit);
             Some(json!({"type": "tool_result", "id": tool_use_id, "is_error": is_error, "content": content}))
         }
+        Block::Image { .. } => Some(json!({"type": "image"})),
         Block::Thinking { .. } | Block::Unknown(_) => None,
     });
     json!({"role": message.role, "content": parts.collect::<Vec<_>>()})

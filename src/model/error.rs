@@ -4,6 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use serde_json::Value;
 
+use super::Usage;
 use crate::text;
 
 /// A failed model call.
@@ -16,6 +17,8 @@ pub struct ModelError {
     pub message: String,
     /// How long the server asked us to wait.
     pub retry_after: Option<Duration>,
+    /// What the server had counted, if the reply had begun.
+    pub usage: Option<Usage>,
 }
 
 /// The kinds of failure.
@@ -37,6 +40,8 @@ pub enum ErrorKind {
     },
     /// A thinking block no longer matches the conversation before it.
     StaleThinking,
+    /// Failed attempts have spent the budget, so no other was made.
+    OverBudget,
     /// Asking again won't help.
     Fatal,
 }
@@ -79,7 +84,7 @@ const WINDOW_LEADS: [&str; 9] = [
 impl ModelError {
     /// An error with no advice on when to retry.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self { kind, message: message.into(), retry_after: None, usage: None }
     }
 
     pub(crate) fn malformed(what: impl Display) -> Self {

@@ -68,7 +68,7 @@ impl Server {
     }
 
     pub async fn events(&self, request: RequestBuilder) -> Result<EventStream, ModelError> {
-        let address = self.endpoint.provider.url_name();
+        let address = self.endpoint.url_name;
         let response = request.send().await.map_err(|error| {
             let message = format!("can't reach {}: {}; check {address}", self.endpoint.host(), root_cause(&error));
             ModelError::new(ErrorKind::Transient, message)
@@ -98,14 +98,13 @@ impl Server {
             }
             _ => {}
         }
-        let provider = self.endpoint.provider;
-        let address = provider.url_name();
+        let address = self.endpoint.url_name;
         let key = self.endpoint.key.as_ref();
         error.message += &match (status, key) {
             (200..=299, _) => format!(" (not an event stream; check {address})"),
             (300..=399, _) => format!(" (a redirect to another host is never followed; check {address})"),
             (401, Some(key)) => format!(" (check {} in {})", key.name, key.source),
-            (401, None) => format!(" (set {})", provider.key_names()[0]),
+            (401, None) => format!(" (set {})", self.endpoint.key_name),
             (404, _) => format!(" (check the model's id and {address})"),
             _ => String::new(),
         };

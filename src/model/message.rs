@@ -1,11 +1,17 @@
-//! A conversation, in the shape of the Messages API.
+//! A conversation, in no wire format's terms. Its JSON is what the session log and `--json` hold.
 
-use std::ops::Not;
+use std::{ops::Not, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::{Replay, Request, Wire};
 use crate::text;
+
+/// What English and code come to.
+pub(crate) const BYTES_PER_TOKEN: usize = 4;
+/// About the most that a scaled picture costs.
+const IMAGE_TOKENS: usize = 1600;
 
 /// Who sent a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +33,9 @@ pub struct Message {
 }
 
 impl Message {
+    /// What a message weighs before it has any content.
+    pub(crate) const FRAME_BYTES: usize = 32;
+
     /// A user message of one text.
     pub fn user(text: impl Into<String>) -> Self {
         Self { role: Role::User, content: vec![Block::text(text)] }
@@ -36,32 +45,45 @@ impl Message {
     pub fn assistant(text: impl Into<String>) -> Self {
         Self { role: Role::Assistant, content: vec![Block::text(text)] }
     }
+
+    /// See [`Block::weight`].
+    pub(crate) fn weight(&self) -> usize {
+        Self::FRAME_BYTES + self.content.iter().map(Block::weight).sum::<usize>()
+    }
 }
 
-/// A part of a message. Fields and kinds that we don't know are kept, and replayed as they came.
+/// A part of a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-#[allow(missing_docs, reason = "the names are the API's")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Block {
+    /// Words.
     Text {
         text: String,
         #[serde(flatten)]
-        other: Map<String, Value>,
+        replay: Replay,
     },
+    /// A picture, with its bytes in base64.
+    Image { media_type: String, data: Arc<str> },
+    /// The model's reasoning, or a summary of it.
     Thinking {
         thinking: String,
         #[serde(flatten)]
-        other: Map<String, Value>,
+        replay: Replay,
     },
+    /// A call to a tool.
     ToolUse(ToolUse),
+    /// What that call returned.
     ToolResult {
         tool_use_id: String,
         content: String,
         #[serde(default, skip_serializing_if = "Not::not")]
         is_error: bool,
     },
+    /// A kind of block that only its own wire format understands.
     #[serde(untagged)]
-    Unknown(Value),
+    Unknown(Replay),
 }
 
 /// A model's call to a tool.
@@ -74,9 +96,9 @@ pub struct ToolUse {
     /// Its arguments.
     #[serde(default)]
     pub input: Value,
-    /// Fields that we don't know.
+    /// What the server wants back with the call.
     #[serde(flatten)]
-    pub other: Map<String, Value>,
+    pub replay: Replay,
 }
 
 impl ToolUse {
@@ -85,7 +107,7 @@ impl ToolUse {
 
     /// A call with these arguments.
     pub fn new(id: impl Into<String>, name: impl Into<String>, input: Value) -> Self {
-        Self { id: id.into(), name: name.into(), input, other: Map::new() }
+        Self { id: id.into(), name: name.into(), input, replay: Replay::default() }
     }
 
     /// Reads streamed arguments. An empty text means none.
@@ -93,7 +115,7 @@ impl ToolUse {
         match serde_json::from_str(json) {
             Ok(Value::Object(input)) => input.into(),
             _ if json.trim().is_empty() => Map::new().into(),
-            _ => serde_json::json!({ Self::MALFORMED: text::head_and_tail(json, 2000) }),
+            _ => json!({ Self::MALFORMED: text::head_and_tail(json, 2000) }),
         }
     }
 }
@@ -101,7 +123,7 @@ impl ToolUse {
 impl Block {
     /// A text block.
     pub fn text(text: impl Into<String>) -> Self {
-        Self::Text { text: text.into(), other: Map::new() }
+        Self::Text { text: text.into(), replay: Replay::default() }
     }
 
     /// The text, if this is a text block.
@@ -114,16 +136,26 @@ impl Block {
         if let Self::ToolUse(call) = self { Some(call) } else { None }
     }
 
+    /// Bytes of text that would take about as many tokens. A picture's cost has little to do with its size.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Image { .. } => IMAGE_TOKENS * BYTES_PER_TOKEN,
+            block => serde_json::to_vec(block).map_or(0, |json| json.len()),
+        }
+    }
+
     pub(crate) fn is_thinking(&self) -> bool {
         match self {
-            Self::Unknown(block) => block["type"] == "redacted_thinking" || block["type"] == "thinking",
+            Self::Unknown(replay) => replay
+                .fields(Wire::Messages)
+                .is_some_and(|block| block["type"].as_str().is_some_and(|kind| kind.ends_with("thinking"))),
             other => matches!(other, Self::Thinking { .. }),
         }
     }
 }
 
 /// The text blocks, joined.
-pub(crate) fn text_of(blocks: &[Block]) -> String {
+pub fn text_of(blocks: &[Block]) -> String {
     blocks.iter().filter_map(Block::as_text).collect()
 }
 
@@ -150,4 +182,24 @@ impl Usage {
     pub fn spent(&self) -> u64 {
         self.input.saturating_add(self.cache_write).saturating_add(self.output)
     }
+
+    /// A server that reports no usage mustn't make every budget endless.
+    pub(crate) fn or_estimate(self, request: &Request<'_>, reply: &[Block]) -> Self {
+        if self != Self::default() {
+            return self;
+        }
+        let fixed = json!([request.system, request.tools]).to_string().len();
+        let input = fixed + request.messages.iter().map(Message::weight).sum::<usize>();
+        let output: usize = reply.iter().map(Block::weight).sum();
+        Self { input: (input / BYTES_PER_TOKEN) as u64, output: (output / BYTES_PER_TOKEN) as u64, ..self }
+    }
+}
+
+/// Tokens that were used, and the model that used them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Charge {
+    /// The model's id.
+    pub model: String,
+    /// The tokens.
+    pub usage: Usage,
 }

@@ -6,6 +6,7 @@ mod error;
 mod http;
 mod message;
 mod openai;
+mod replay;
 mod retry;
 
 use std::{sync::Arc, time::Duration};
@@ -14,12 +15,14 @@ use async_trait::async_trait;
 pub use error::{ErrorKind, ModelError};
 use http::Server;
 pub(crate) use http::http_client;
-pub(crate) use message::text_of;
-pub use message::{Block, Message, Role, ToolUse, Usage};
+pub(crate) use message::BYTES_PER_TOKEN;
+pub use message::{Block, Charge, Message, Role, ToolUse, Usage, text_of};
+pub use replay::Replay;
+use replay::Wire;
 use retry::Retrying;
 use serde::Serialize;
 
-use crate::config::{Provider, Settings};
+use crate::config::{ModelChoices, Provider, Settings};
 
 /// A language model.
 #[async_trait]
@@ -118,6 +121,11 @@ pub enum Progress {
 pub trait Observer: Send + Sync {
     /// The call waits for this, so a slow listener slows the stream.
     async fn notice(&self, progress: Progress);
+
+    /// An attempt failed, and its tokens count all the same. Returns whether another may be made.
+    fn charge(&self, _failed: Charge) -> bool {
+        true
+    }
 }
 
 #[async_trait]
@@ -137,23 +145,41 @@ pub struct Models {
 impl Models {
     /// The models that the settings name, with retries. No connection is made until one is called.
     pub fn from_settings(settings: &Settings) -> Self {
-        let worker = &settings.worker;
-        let evaluator = &settings.evaluator;
+        let Some(ModelChoices { worker, evaluator, fallback }) = &settings.models else {
+            return Self { worker: Arc::new(Unset), evaluator: Arc::new(Unset) };
+        };
         let workers_server = Arc::new(Server::new(worker.endpoint.clone()));
-        let evaluators_server = if evaluator.endpoint.provider == worker.endpoint.provider {
+        let evaluators_server = if evaluator.endpoint == worker.endpoint {
             workers_server.clone()
         } else {
             Arc::new(Server::new(evaluator.endpoint.clone()))
         };
         Self {
-            worker: with_retries(&workers_server, &worker.id, settings.fallback.as_deref()),
+            worker: with_retries(&workers_server, &worker.id, fallback.as_deref()),
             evaluator: with_retries(&evaluators_server, &evaluator.id, None),
         }
     }
 }
 
+/// Stands in where the settings name no model.
+struct Unset;
+
+#[async_trait]
+impl Model for Unset {
+    fn id(&self) -> &str {
+        "no model"
+    }
+
+    async fn complete(&self, _: &Request<'_>, _: &dyn Observer) -> Result<Reply, ModelError> {
+        Err(ModelError::new(
+            ErrorKind::Fatal,
+            "the settings name no model; set MODEL_ID, or give the session its models",
+        ))
+    }
+}
+
 /// Sends one small request, to see whether a model answers.
-pub(crate) async fn probe(model: &dyn Model) -> Result<(), String> {
+pub async fn probe(model: &dyn Model) -> Result<(), String> {
     let request =
         Request { system: "Answer in one word.", tools: &[], messages: &[Message::user("Ready?")], max_tokens: 16 };
     let answer = tokio::time::timeout(Duration::from_secs(60), model.complete(&request, &())).await;

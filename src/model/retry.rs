@@ -11,7 +11,7 @@ use std::{
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{ErrorKind, Model, ModelError, Observer, Progress, Reply, Request};
+use super::{Charge, ErrorKind, Model, ModelError, Observer, Progress, Reply, Request};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(32);
@@ -44,7 +44,9 @@ impl Retrying {
         let persistent = match error.kind {
             ErrorKind::RateLimited | ErrorKind::Overloaded | ErrorKind::Transient => self.server_seen.load(Relaxed),
             ErrorKind::Malformed => false,
-            ErrorKind::Overflow { .. } | ErrorKind::StaleThinking | ErrorKind::Fatal => return None,
+            ErrorKind::Overflow { .. } | ErrorKind::StaleThinking | ErrorKind::OverBudget | ErrorKind::Fatal => {
+                return None;
+            }
         };
         let backoff = (FIRST_DELAY * 2u32.pow((tries - 1).min(8))).min(LONGEST_DELAY);
         let delay = error.retry_after.unwrap_or_else(|| backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
@@ -67,13 +69,19 @@ impl Model for Retrying {
         let mut tries = 0;
         let mut overloads = 0;
         loop {
-            let error = match self.current().complete(request, observer).await {
+            let mut error = match self.current().complete(request, observer).await {
                 Ok(reply) => {
                     self.server_seen.store(true, Relaxed);
                     return Ok(reply);
                 }
                 Err(error) => error,
             };
+            if let Some(usage) = error.usage.take() {
+                let failed = Charge { model: self.id().to_owned(), usage: usage.or_estimate(request, &[]) };
+                if !observer.charge(failed) {
+                    return Err(ModelError { kind: ErrorKind::OverBudget, ..error });
+                }
+            }
             self.server_seen.fetch_or(matches!(error.kind, ErrorKind::RateLimited | ErrorKind::Overloaded), Relaxed);
             tries += 1;
             overloads = if error.kind == ErrorKind::Overloaded { overloads + 1 } else { 0 };

@@ -12,8 +12,8 @@ use crate::{
         Agent, AgentSpec, Compaction, Context, Events, Extension, Hook, ProgressEmitter, RepeatLimit, Spawner,
         ToolRegistry, ToolSet, TurnLimit, Window,
     },
-    config::{ConfigError, Settings},
-    exec::{Executor, Sandbox, SandboxPolicy},
+    config::Settings,
+    exec::{Executor, SandboxOptions},
     extensions::{
         hooks::{LeadScripts, Scripts},
         knowledge::{self, Instructions},
@@ -48,17 +48,6 @@ pub struct Services {
     window: Arc<Window>,
 }
 
-fn sandbox_policy(settings: &Settings, options: &Options) -> Result<SandboxPolicy, ConfigError> {
-    let mut writable = Vec::new();
-    for path in options.allow_write.iter().chain(&settings.file.allow_write) {
-        let path = settings.dirs.expand(path, &settings.folder);
-        let missing =
-            |error| ConfigError::file(&path, format!("{error}; a path that commands may write to must exist"));
-        writable.push(path.canonicalize().map_err(missing)?);
-    }
-    Ok(SandboxPolicy { wanted: options.sandbox, offline: options.offline, writable })
-}
-
 impl Services {
     pub fn new(
         settings: Settings,
@@ -67,15 +56,16 @@ impl Services {
         session: SessionDir,
         events: Events,
     ) -> Result<Self, SessionError> {
-        let sandbox = Sandbox::new(&settings.dirs, sandbox_policy(&settings, options)?);
+        let sandbox =
+            SandboxOptions { off: !options.sandbox, offline: options.offline, writable: options.allow_write.clone() };
+        let executor = Arc::new(Executor::new(&settings, sandbox)?);
         let readable = vec![session.outputs(), settings.dirs.project(&settings.folder).join("worktrees")];
         let asker = Asker::new(
             events.clone(),
             Audience { attended: options.attended, says_yes: options.yes, patience: options.ask_timeout },
         );
-        let permissions = Arc::new(Permissions::new(&settings, asker, &sandbox, readable).map_err(SessionError::Rule)?);
-        let executor =
-            Arc::new(Executor { withheld: settings.withheld.clone(), secrets: settings.secrets.clone(), sandbox });
+        let permissions =
+            Arc::new(Permissions::new(&settings, asker, &executor.sandbox, readable).map_err(SessionError::Rule)?);
         let commands = BashTool {
             executor,
             jobs: Jobs::default(),
@@ -97,7 +87,7 @@ impl Services {
                 PromptGoalEvaluator::new(Arc::new(metered(models.evaluator, Spender::Evaluator, controller.clone())));
             GoalController::new(evaluator.observed_by(ProgressEmitter::quiet(&events)), settings.block_cap)
         });
-        let window = settings.context_window.or_else(|| Some(catalog::lookup(&settings.worker.id)?.window));
+        let window = settings.context_window.or_else(|| Some(catalog::lookup(models.worker.id())?.window));
         Ok(Self {
             worker: metered(models.worker, Spender::Worker, Arc::downgrade(&controller)),
             window: Arc::new(Window::new(window)),

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use crate::{
     agent::Events,
     goal::{GoalController, Spender},
-    model::{Model, ModelError, Observer, Reply, Request, Usage, catalog::Prices},
+    model::{Model, ModelError, Observer, Reply, Request, catalog::Prices},
     protocol::Event,
 };
 
@@ -35,12 +35,7 @@ impl Model for Metered {
 
     async fn complete(&self, request: &Request<'_>, observer: &dyn Observer) -> Result<Reply, ModelError> {
         let mut reply = self.model.complete(request, observer).await?;
-        // A server that reports no usage mustn't make every budget endless.
-        if reply.usage == Usage::default() {
-            let tokens = |json: serde_json::Value| json.to_string().len() as u64 / 4;
-            reply.usage.input = tokens(serde_json::json!([request.system, request.tools, request.messages]));
-            reply.usage.output = tokens(serde_json::json!(reply.content));
-        }
+        reply.usage = reply.usage.or_estimate(request, &reply.content);
         let spender = self.spender;
         let usage = reply.usage;
         let cost = self.prices.cost(&reply.model, &reply.usage);

@@ -150,7 +150,9 @@ impl CommandRouter {
         }
         let settings = &self.services.settings;
         let prices = Prices(settings.file.prices.clone());
-        let mut models = [&settings.worker.id, &settings.evaluator.id].into_iter().chain(&settings.fallback);
+        let choices = settings.models.iter();
+        let mut models =
+            choices.flat_map(|models| [&models.worker.id, &models.evaluator.id].into_iter().chain(&models.fallback));
         match models.find(|model| prices.cost(model, &Usage::default()).is_none()) {
             Some(model) => Err(format!(
                 "--cost needs a price for {model}; add one under \"prices\" in settings.json, or use --tokens"

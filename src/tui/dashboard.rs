@@ -67,7 +67,7 @@ pub async fn dashboard(
     let place = Place {
         folder: settings.dirs.abbreviate(folder),
         branch: workspace::git::branch(folder),
-        model: settings.worker.id.clone(),
+        model: settings.models.as_ref().map(|models| models.worker.id.clone()).unwrap_or_default(),
         sandbox: opening.sandbox,
     };
     let mut app = App::new(place, keys, now);

@@ -16,7 +16,6 @@ use super::{
 };
 use crate::{
     config::{ConfigError, Dirs, Provider, Source, Sources, Trust, Variables},
-    disk,
     model::{Models, probe},
     signals::Signals,
     text,
@@ -193,13 +192,9 @@ async fn try_and_save(dotenv: String, dirs: &Dirs) -> Result<(), String> {
     probe(&*Models::from_settings(&settings).worker).await.map_err(|error| {
         // The remedy names settings, which this form has its own words for.
         let cause = error.split(" (check ").next().and_then(|cause| cause.split("; check ").next());
-        settings.secrets.mask(cause.unwrap_or_default()).into_owned()
+        settings.secrets().mask(cause.unwrap_or_default()).into_owned()
     })?;
-    let path = dirs.config.join(".env");
-    // Whatever else the file holds stays, and these lines win by coming last.
-    let saved = disk::read_optional(&path)
-        .and_then(|old| disk::write_private(&path, old.map_or(String::new(), |old| old + "\n") + &dotenv));
-    saved.map_err(|error| format!("Can't save {}: {error}", path.display()))
+    dirs.add_to_dotenv(&dotenv).map_err(|error| format!("Can't save {error}"))
 }
 
 pub async fn set_up(dirs: &Dirs) -> io::Result<SetUp> {

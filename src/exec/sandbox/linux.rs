@@ -1,7 +1,7 @@
 //! Landlock for files, and seccomp for `--offline`.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fs, io,
     os::fd::{AsFd, AsRawFd, OwnedFd},
     path::{Path, PathBuf},
@@ -16,73 +16,78 @@ use seccompiler::{
 };
 use tokio::process::Command;
 
-use super::paths;
-use crate::{config::Dirs, disk, workspace::git};
+use super::{Backend, FilePolicy, Network, Policy};
+use crate::disk;
 
 /// The first version of Landlock forbids all moves between folders, which builds need.
 const OLDEST_USABLE_ABI: libc::c_long = 2;
 
-pub fn is_available() -> bool {
-    const ASK_VERSION: libc::c_uint = 1;
-    // SAFETY: with this flag the call takes no pointer and only reports a version.
-    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) >= OLDEST_USABLE_ABI }
-}
-
-pub struct Rules {
-    dirs: Dirs,
-    extra: Vec<PathBuf>,
-    by_folder: Mutex<HashMap<PathBuf, Built>>,
+#[derive(Default)]
+pub struct Landlock {
+    rulesets: Mutex<HashMap<FilePolicy, Built>>,
 }
 
 struct Built {
     /// Opened once, so that a link put in a folder's place later leads nowhere.
     writable: Vec<PathFd>,
-    /// The ruleset, and the state of the folders above the config folder when it was made.
+    /// The ruleset, and the state of the folders above the hidden ones when it was made.
     ruleset: Option<(Arc<OwnedFd>, Vec<SystemTime>)>,
 }
 
-impl Rules {
-    pub fn new(dirs: Dirs, extra: Vec<PathBuf>) -> Self {
-        Self { dirs, extra, by_folder: Mutex::default() }
+impl Backend for Landlock {
+    fn can_confine_files(&self) -> bool {
+        const ASK_VERSION: libc::c_uint = 1;
+        // SAFETY: with this flag the call takes no pointer and only reports a version.
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) >= OLDEST_USABLE_ABI }
     }
 
-    pub fn confine(&self, command: &mut Command, folder: &Path) -> io::Result<()> {
-        command.envs(paths::pnpm_hints(&self.dirs.home, folder));
-        let ruleset = self.ruleset(folder)?;
-        let restrict = move || {
-            // SAFETY: neither call takes a pointer, and the closure keeps the descriptor open.
-            let failed = unsafe {
-                libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
-                    || libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) != 0
-            };
-            if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
-        };
-        // SAFETY: the closure makes system calls only; it takes no lock and doesn't allocate.
-        unsafe { command.pre_exec(restrict) };
-        Ok(())
+    fn launch(&self, program: &str, policy: &Policy) -> io::Result<Command> {
+        let mut command = Command::new(program);
+        if let Some(files) = &policy.files {
+            restrict(&mut command, self.ruleset(files)?);
+        }
+        if policy.network == Network::Closed {
+            cut_network(&mut command)?;
+        }
+        Ok(command)
     }
+}
 
-    fn ruleset(&self, folder: &Path) -> io::Result<Arc<OwnedFd>> {
-        let mut by_folder = self.by_folder.lock();
-        let built = by_folder.entry(folder.to_owned()).or_insert_with(|| {
-            let own = [Some(folder.to_owned()), git::common_directory(folder)].into_iter().flatten();
-            let all = own.chain(self.extra.iter().cloned()).chain(paths::shared(&self.dirs.home));
-            Built { writable: all.filter_map(|path| PathFd::new(path).ok()).collect(), ruleset: None }
+impl Landlock {
+    fn ruleset(&self, policy: &FilePolicy) -> io::Result<Arc<OwnedFd>> {
+        let mut rulesets = self.rulesets.lock();
+        let built = rulesets.entry(policy.clone()).or_insert_with(|| Built {
+            writable: policy.writable.iter().filter_map(|path| PathFd::new(path).ok()).collect(),
+            ruleset: None,
         });
-        let hidden = self.dirs.config.canonicalize().ok();
-        let above = hidden.iter().flat_map(|hidden| hidden.ancestors().skip(1));
-        let state: Vec<_> = above.filter_map(|folder| fs::metadata(folder).ok()?.modified().ok()).collect();
+        let hidden: Vec<_> = policy.hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let above: BTreeSet<_> = hidden.iter().flat_map(|hidden| hidden.ancestors().skip(1)).collect();
+        let state: Vec<_> = above.iter().filter_map(|folder| fs::metadata(folder).ok()?.modified().ok()).collect();
         if let Some((ruleset, _)) = built.ruleset.as_ref().filter(|(_, made_at)| *made_at == state) {
             return Ok(ruleset.clone());
         }
-        let ruleset = build(&built.writable, hidden.as_deref()).map_err(io::Error::other)?;
+        let readable = [all_but(&hidden, &above), policy.revealed.clone()].concat();
+        let ruleset = build(&built.writable, &readable).map_err(io::Error::other)?;
         let ruleset = Arc::new(ruleset.ok_or_else(|| io::Error::other("Landlock gave no ruleset; try --no-sandbox"))?);
         built.ruleset = Some((ruleset.clone(), state));
         Ok(ruleset)
     }
 }
 
-fn build(writable: &[PathFd], hidden: Option<&Path>) -> Result<Option<OwnedFd>, landlock::RulesetError> {
+fn restrict(command: &mut Command, ruleset: Arc<OwnedFd>) {
+    let restrict_self = move || {
+        // SAFETY: neither call takes a pointer, and the closure keeps the descriptor open.
+        let failed = unsafe {
+            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
+                || libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) != 0
+        };
+        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    };
+    // SAFETY: the closure makes system calls only; it takes no lock and doesn't allocate.
+    unsafe { command.pre_exec(restrict_self) };
+}
+
+fn build(writable: &[PathFd], readable: &[PathBuf]) -> Result<Option<OwnedFd>, landlock::RulesetError> {
     let read = BitFlags::from(AccessFs::ReadFile);
     let all = AccessFs::from_write(ABI::V3) | read;
     let mut ruleset = Ruleset::default().handle_access(all)?.create()?;
@@ -91,23 +96,24 @@ fn build(writable: &[PathFd], hidden: Option<&Path>) -> Result<Option<OwnedFd>, 
     for path in writable {
         ruleset = ruleset.add_rule(PathBeneath::new(path.as_fd(), granted))?;
     }
-    for path in all_but(hidden).into_iter().filter_map(|path| PathFd::new(path).ok()) {
+    for path in readable.iter().filter_map(|path| PathFd::new(path).ok()) {
         ruleset = ruleset.add_rule(PathBeneath::new(path, read))?;
     }
     Ok(ruleset.into())
 }
 
 /// Landlock can only grant, so a folder is hidden by granting everything beside the way to it.
-/// Its skills stay readable, since they may bring scripts.
-fn all_but(hidden: Option<&Path>) -> Vec<PathBuf> {
-    let Some(hidden) = hidden else { return vec!["/".into()] };
-    let entries = hidden.ancestors().skip(1).flat_map(disk::entries);
+fn all_but(hidden: &[PathBuf], above: &BTreeSet<&Path>) -> Vec<PathBuf> {
+    if hidden.is_empty() {
+        return vec!["/".into()];
+    }
+    let entries = above.iter().flat_map(|folder| disk::entries(folder));
     let real = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-    real.map(|entry| entry.path()).filter(|path| !hidden.starts_with(path)).chain([hidden.join("skills")]).collect()
+    real.map(|entry| entry.path()).filter(|path| !above.contains(path.as_path()) && !hidden.contains(path)).collect()
 }
 
 /// Landlock's network rules miss UDP on all but the newest kernels, so sockets are refused instead.
-pub fn cut_network(command: &mut Command) -> io::Result<()> {
+fn cut_network(command: &mut Command) -> io::Result<()> {
     let compile = || -> Result<BpfProgram, seccompiler::BackendError> {
         let not_local = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, libc::AF_UNIX as u64)?;
         let calls =

@@ -1,5 +1,4 @@
 //! The folders and files that a sandboxed command needs to write.
-#![cfg_attr(not(target_os = "linux"), expect(dead_code))]
 
 use std::{
     env, fs,

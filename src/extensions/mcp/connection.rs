@@ -26,7 +26,7 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct Connection {
     pub service: RunningService<RoleClient, ()>,
-    _process: Option<process::Tree>,
+    _process: Option<process::ProcessTree>,
 }
 
 /// Fills in `${VAR}` and `${VAR:-default}`. One that is unset stays as it is, and is added to `unset`.

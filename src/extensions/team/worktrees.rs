@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     disk,
-    exec::{Confinement, Executor},
+    exec::Executor,
     text,
     workspace::{self, git},
 };
@@ -54,12 +54,10 @@ impl Worktrees {
 
     /// For git commands that run the repository's filters, which the worker can edit.
     async fn sandboxed(&self, name: &str, line: &str) -> Result<String, String> {
-        let running = self.executor.start(line, &self.path(name)?, Confinement::Sandboxed, None);
-        let running = running.map_err(|error| error.to_string())?;
-        let capture = running.capture.clone();
-        let exit = running.wait(GIT_TIMEOUT).await;
-        let output = capture.lock().tail(2000).to_owned();
-        if exit.code() == 0 { Ok(output) } else { Err(output) }
+        match self.executor.run(line, &self.path(name)?, GIT_TIMEOUT).await.map_err(|error| error.to_string())? {
+            (0, output) => Ok(output),
+            (_, output) => Err(output),
+        }
     }
 
     pub async fn create(&self, name: &str) -> Result<PathBuf, String> {

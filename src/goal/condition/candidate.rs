@@ -1,11 +1,9 @@
 //! A command found in a condition, and whether it can be, or has been, run.
 
-use std::{
-    mem,
-    path::{Path, PathBuf},
-};
+use std::{mem, path::Path};
 
 use crate::{
+    exec::locate,
     shell::{Script, SimpleCommand},
     workspace,
 };
@@ -56,11 +54,6 @@ impl Candidate {
         let mut parts = wanted.commands.iter().filter(|command| !command.wrapped).peekable();
         parts.peek().is_some() && parts.all(|part| here.iter().any(|command| adds_only_flags(part, command)))
     }
-}
-
-/// Where a program is, as bash would find it from `folder`.
-pub fn locate(program: &str, folder: &Path) -> Option<PathBuf> {
-    which::which_in(program, std::env::var_os("PATH"), folder).ok()
 }
 
 fn adds_only_flags(wanted: &SimpleCommand, ran: &SimpleCommand) -> bool {

@@ -9,7 +9,7 @@ mod phrases;
 
 use std::ops::Range;
 
-pub use candidate::{Candidate, Form, locate};
+pub use candidate::{Candidate, Form};
 pub use limit::StatedLimit;
 use regex_lite::{Match, Regex};
 

@@ -28,7 +28,7 @@ impl Model for Anthropic {
         let mut http = self.server.post("/v1/messages", &request::Body::new(&self.id, request)).await?;
         http = http.header("anthropic-version", API_VERSION);
         // Some compatible servers read only this header, and others only the bearer token.
-        if let Some(key) = self.server.endpoint.key.as_ref().filter(|key| key.name == "ANTHROPIC_API_KEY") {
+        if let Some(key) = self.server.endpoint.key.as_ref().filter(|key| key.name.ends_with("_API_KEY")) {
             http = http.header("x-api-key", key.value.expose_secret());
         }
         reply::read(self.server.events(http).await?, &self.id, observer).await

@@ -100,9 +100,20 @@ impl Draft {
     }
 }
 
-pub async fn read(mut events: EventStream, model: &str, observer: &dyn Observer) -> Result<Reply, ModelError> {
-    let mut drafts = BTreeMap::new();
+pub async fn read(events: EventStream, model: &str, observer: &dyn Observer) -> Result<Reply, ModelError> {
     let mut usage = Usage::default();
+    match read_blocks(events, &mut usage, observer).await {
+        Ok((content, stop)) => Ok(Reply { model: model.to_owned(), content, stop, usage }),
+        Err(error) => Err(ModelError { usage: Some(usage).filter(|usage| usage.prompt() > 0), ..error }),
+    }
+}
+
+async fn read_blocks(
+    mut events: EventStream,
+    usage: &mut Usage,
+    observer: &dyn Observer,
+) -> Result<(Vec<Block>, StopReason), ModelError> {
+    let mut drafts = BTreeMap::new();
     let mut stop = StopReason::Finished;
     loop {
         let data = events.next().await?.ok_or_else(ModelError::cut_short)?;
@@ -114,7 +125,7 @@ pub async fn read(mut events: EventStream, model: &str, observer: &dyn Observer)
             }
         })?;
         match event {
-            StreamEvent::MessageStart { message } => update_usage(&mut usage, &message["usage"]),
+            StreamEvent::MessageStart { message } => update_usage(usage, &message["usage"]),
             StreamEvent::ContentBlockStart { index, content_block } => {
                 drafts.insert(index, Draft { fields: content_block, input_json: String::new() });
             }
@@ -123,7 +134,7 @@ pub async fn read(mut events: EventStream, model: &str, observer: &dyn Observer)
                 draft.apply(delta, observer).await;
             }
             StreamEvent::MessageDelta { delta, usage: counts } => {
-                update_usage(&mut usage, &counts);
+                update_usage(usage, &counts);
                 stop = stop_reason(&delta).unwrap_or(stop);
             }
             StreamEvent::MessageStop => break,
@@ -133,7 +144,7 @@ pub async fn read(mut events: EventStream, model: &str, observer: &dyn Observer)
     }
     events.finish().await;
     let content = drafts.into_values().map(Draft::finish).collect::<Result<_, _>>()?;
-    Ok(Reply { model: model.to_owned(), content, stop, usage })
+    Ok((content, stop))
 }
 
 /// Counts are cumulative: one that is present replaces the last.

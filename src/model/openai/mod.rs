@@ -12,9 +12,6 @@ use quirk::Quirk;
 
 use super::{Model, ModelError, Observer, Progress, Reply, Request, http::Server};
 
-/// The field of a block that holds what only this format's servers want back.
-pub const REPLAYED: &str = "chat_completions";
-
 pub struct OpenAi {
     server: Arc<Server>,
     id: String,

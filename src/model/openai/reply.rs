@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use super::{REPLAYED, request::short_name};
+use super::request::short_name;
 use crate::model::{
-    Block, ModelError, Observer, Progress, Reply, StopReason, ToolSpec, ToolUse, Usage, http::EventStream,
+    Block, ModelError, Observer, Progress, Replay, Reply, StopReason, ToolSpec, ToolUse, Usage, Wire, http::EventStream,
 };
 
 #[derive(Default)]
@@ -20,6 +20,8 @@ struct Draft {
     calls: Vec<CallDraft>,
     finish: Option<String>,
     usage: Usage,
+    /// Whether the server has read the prompt, which it then counts even if the stream breaks off.
+    has_begun: bool,
 }
 
 #[derive(Default)]
@@ -39,24 +41,12 @@ pub async fn read(
     observer: &dyn Observer,
 ) -> Result<Reply, ModelError> {
     let mut draft = Draft::default();
-    while let Some(data) = events.next().await? {
-        if data.trim() == "[DONE]" {
-            draft.finish.get_or_insert_with(|| "stop".into());
-            break;
-        }
-        let chunk: Value = serde_json::from_str(&data).map_err(ModelError::malformed)?;
-        if !chunk["error"].is_null() {
-            return Err(ModelError::from_body(None, &data));
-        }
-        draft.apply(&chunk, observer).await;
-    }
+    let stop = match draft.read(&mut events, observer).await {
+        Ok(stop) => stop,
+        Err(error) => return Err(ModelError { usage: draft.has_begun.then_some(draft.usage), ..error }),
+    };
     events.finish().await;
-    Ok(Reply {
-        model: model.to_owned(),
-        stop: draft.stop_reason()?,
-        usage: draft.usage,
-        content: draft.into_blocks(tools),
-    })
+    Ok(Reply { model: model.to_owned(), stop, usage: draft.usage, content: draft.into_blocks(tools) })
 }
 
 /// A field's text. Servers send null and `""` alike for nothing.
@@ -69,6 +59,22 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 impl Draft {
+    async fn read(&mut self, events: &mut EventStream, observer: &dyn Observer) -> Result<StopReason, ModelError> {
+        while let Some(data) = events.next().await? {
+            if data.trim() == "[DONE]" {
+                self.finish.get_or_insert_with(|| "stop".into());
+                break;
+            }
+            let chunk: Value = serde_json::from_str(&data).map_err(ModelError::malformed)?;
+            if !chunk["error"].is_null() {
+                return Err(ModelError::from_body(None, &data));
+            }
+            self.has_begun = true;
+            self.apply(&chunk, observer).await;
+        }
+        self.stop_reason()
+    }
+
     async fn apply(&mut self, chunk: &Value, observer: &dyn Observer) {
         let choice = &chunk["choices"][0];
         let delta = &choice["delta"];
@@ -168,10 +174,8 @@ impl Draft {
         }
         let mut blocks = Vec::new();
         let thinking = self.reasoning_content + &self.reasoning;
-        if !replayed.is_empty() {
-            blocks.push(Block::Thinking { thinking, other: Map::from_iter([(REPLAYED.into(), replayed.into())]) });
-        } else if !thinking.is_empty() {
-            blocks.push(Block::Thinking { thinking, other: Map::new() });
+        if !replayed.is_empty() || !thinking.is_empty() {
+            blocks.push(Block::Thinking { thinking, replay: Replay::new(Wire::ChatCompletions, replayed) });
         }
         if !self.text.is_empty() {
             blocks.push(Block::text(self.text));
@@ -188,7 +192,7 @@ impl CallDraft {
         let name = tools.iter().map(|tool| &tool.name).find(|name| short_name(name) == self.name).unwrap_or(&self.name);
         let mut call = ToolUse::new(id, name, ToolUse::parse_input(&self.arguments));
         if !self.extra_content.is_null() {
-            call.other.insert(REPLAYED.into(), self.extra_content);
+            call.replay = Replay::new(Wire::ChatCompletions, self.extra_content);
         }
         call
     }

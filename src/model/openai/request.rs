@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use super::{Quirk, REPLAYED};
+use super::Quirk;
 use crate::{
-    model::{Block, Message, Request, Role, ToolSpec, ToolUse, text_of},
+    model::{Block, Message, Request, Role, ToolSpec, ToolUse, Wire, text_of},
     text,
 };
 
@@ -58,13 +58,26 @@ fn add_user_message(messages: &mut Vec<Value>, message: &Message, quirks: &[Quir
         }
     }
     let texts: Vec<_> = message.content.iter().filter_map(Block::as_text).collect();
-    if texts.is_empty() {
+    let images: Vec<_> = message.content.iter().filter_map(image).collect();
+    if texts.is_empty() && images.is_empty() {
         return;
     }
-    if texts.len() < message.content.len() && quirks.contains(&Quirk::ReplyAfterResults) {
+    let has_results = texts.len() + images.len() < message.content.len();
+    if has_results && quirks.contains(&Quirk::ReplyAfterResults) {
         messages.push(assistant_message(&Message::assistant("I have the results."), quirks));
     }
-    messages.push(json!({"role": "user", "content": texts.join("\n\n")}));
+    // Some servers take nothing but a string, so parts are sent only where they are needed.
+    let content: Value = if images.is_empty() {
+        texts.join("\n\n").into()
+    } else {
+        texts.iter().map(|text| json!({"type": "text", "text": text})).chain(images).collect()
+    };
+    messages.push(json!({"role": "user", "content": content}));
+}
+
+fn image(block: &Block) -> Option<Value> {
+    let Block::Image { media_type, data } = block else { return None };
+    Some(json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{data}")}}))
 }
 
 fn assistant_message(message: &Message, quirks: &[Quirk]) -> Value {
@@ -73,16 +86,15 @@ fn assistant_message(message: &Message, quirks: &[Quirk]) -> Value {
         sent["reasoning_content"] = " ".into();
     }
     for block in &message.content {
-        let Block::Thinking { thinking, other } = block else { continue };
-        match other.get(REPLAYED).and_then(Value::as_object) {
-            Some(fields) => {
+        let Block::Thinking { thinking, replay } = block else { continue };
+        match replay.fields(Wire::ChatCompletions).and_then(Value::as_object) {
+            Some(fields) if !fields.is_empty() => {
                 for (name, value) in fields {
                     sent[name] = value.clone();
                 }
             }
-            None if other.is_empty() => sent["reasoning_content"] = thinking.as_str().into(),
-            // It is signed, so it came from a Messages server.
-            None => {}
+            _ if replay.is_foreign_to(Wire::ChatCompletions) => {}
+            _ => sent["reasoning_content"] = thinking.as_str().into(),
         }
     }
     let calls: Vec<_> = message.content.iter().filter_map(Block::as_call).map(call).collect();
@@ -95,7 +107,7 @@ fn assistant_message(message: &Message, quirks: &[Quirk]) -> Value {
 fn call(call: &ToolUse) -> Value {
     let function = json!({"name": short_name(&call.name), "arguments": call.input.to_string()});
     let mut sent = json!({"id": call.id, "type": "function", "function": function});
-    if let Some(extra) = call.other.get(REPLAYED) {
+    if let Some(extra) = call.replay.fields(Wire::ChatCompletions) {
         sent["extra_content"] = extra.clone();
     }
     sent

@@ -19,6 +19,10 @@ fn read(chunks: &[Value], tools: &[ToolSpec]) -> Result<Reply, ModelError> {
     block_on(reply::read(chunked(&stream, 7), "m", tools, &()))
 }
 
+fn cut_after_it_began() -> ModelError {
+    ModelError { usage: Some(Usage::default()), ..ModelError::cut_short() }
+}
+
 /// The reply as the next request carries it.
 fn replayed(reply: Reply) -> Value {
     let messages = [Message { role: Role::Assistant, content: reply.content }];
@@ -43,7 +47,7 @@ fn calls_are_merged_by_index_and_cached_tokens_split_off() {
         replayed(reply),
         json!({"role": "assistant", "content": "", "reasoning_content": "hm", "tool_calls": [call]})
     );
-    assert_eq!(read(&chunks[..3], &[]), Err(ModelError::cut_short()));
+    assert_eq!(read(&chunks[..3], &[]), Err(cut_after_it_began()));
 }
 
 #[test]
@@ -83,7 +87,7 @@ fn reasoning_goes_back_under_the_name_that_it_came_by() {
 
 #[test]
 fn a_failed_generation_is_not_a_finished_one() {
-    assert_eq!(read(&[finish("insufficient_system_resource")], &[]), Err(ModelError::cut_short()));
+    assert_eq!(read(&[finish("insufficient_system_resource")], &[]), Err(cut_after_it_began()));
     let malformed = read(&[finish("function_call_filter: MALFORMED_FUNCTION_CALL")], &[]);
     assert_eq!(malformed.unwrap().stop, StopReason::Invalid);
 }
@@ -100,4 +104,17 @@ fn a_long_tool_name_is_short_only_on_the_wire() {
     let reply = read(&[call, finish("tool_calls")], &tools).unwrap();
     assert_eq!(reply.content[0].as_call().unwrap().name, tools[1].name);
     assert_eq!(replayed(reply)["tool_calls"][0]["function"]["name"], offered);
+}
+
+#[test]
+fn a_picture_is_a_part_beside_the_text() {
+    let image = crate::model::Block::Image { media_type: "image/png".into(), data: "AAAA".into() };
+    let mut message = Message::user("look");
+    message.content.push(image);
+    let body = request::body("m", &Request { system: "", tools: &[], messages: &[message], max_tokens: 1 }, &[]);
+    let url = json!({"url": "data:image/png;base64,AAAA"});
+    assert_eq!(
+        body["messages"][1]["content"],
+        json!([{"type": "text", "text": "look"}, {"type": "image_url", "image_url": url}])
+    );
 }

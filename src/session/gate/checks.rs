@@ -160,7 +160,7 @@ impl Gate {
     pub(super) fn find_program(&self, command: &str) -> Result<String, String> {
         let script = Script::parse(command);
         let name = script.first_word().unwrap_or_default();
-        match condition::locate(name, &self.folder) {
+        match crate::exec::locate(name, &self.folder) {
             Some(path) => Ok(path.display().to_string()),
             None if matches!(name, "" | "cd" | "exit" | "set" | "source" | "." | ":") => Ok("bash".into()),
             None => Err(format!("the program {name} was not found")),
