@@ -38,6 +38,16 @@ pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     replace_with(NamedTempFile::new_in(folder)?, content.as_ref(), path)
 }
 
+/// The same without waiting for the disk, for a file that a power cut may take.
+pub fn write_scratch(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    let folder = folder_of(path)?;
+    create_private_dir(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(content.as_ref())?;
+    file.persist(path)?;
+    Ok(())
+}
+
 /// Replaces one of the user's files in one step, making its parents and keeping its mode. `path` must be resolved.
 pub fn write_keeping_mode(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = folder_of(path)?;

@@ -1,21 +1,16 @@
 //! A terminal coding agent that works until an independent gate finds the goal met.
 //!
-//! - [`goal`] is the gate alone, for another harness to use.
+//! - [`gate`] is the gate alone: it runs the checks and watches the files, for any worker.
+//! - [`goal`] is the decision alone, for a harness that gathers its own evidence.
 //! - [`session`] is the whole agent without a screen, driven through [`protocol`].
-//! - [`model`] and [`config`] hold what those two need.
+//! - [`model`], [`config`], [`exec`], [`workspace`] and [`text`] hold what those need.
+//!
+//! The `goalgate` command, with its dashboard, is built on this API alone.
 
 #![warn(missing_docs)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-// Each module imports only from those listed after it.
-mod cli;
-
-mod headless;
-mod tui;
-
-mod report;
-mod signals;
-
+// Each group imports only from those below it, which a test holds.
 pub mod session;
 
 mod extensions;
@@ -25,23 +20,21 @@ mod tools;
 
 mod agent;
 
+pub mod protocol;
 mod store;
 
-pub mod protocol;
+pub mod gate;
 
 pub mod goal;
 
 pub mod exec;
 mod shell;
-mod workspace;
-
-pub mod model;
+pub mod workspace;
 
 pub mod config;
+pub mod model;
 
 mod disk;
-
-mod text;
-
-#[doc(hidden)]
-pub use cli::main;
+#[cfg(test)]
+mod testing;
+pub mod text;

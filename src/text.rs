@@ -45,6 +45,7 @@ pub fn shorten_path(path: &str, limit: usize) -> String {
     if tail(path, limit) == path { path.to_owned() } else { format!("…{}", tail(path, limit.saturating_sub(1))) }
 }
 
+/// With each run of white space as one space.
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
@@ -82,13 +83,13 @@ pub fn revealed(text: &str) -> String {
 }
 
 /// What is inside a Markdown fence, or the text itself if it has none.
-pub fn unfenced(text: &str) -> &str {
+pub(crate) fn unfenced(text: &str) -> &str {
     let fenced = text.trim().strip_prefix("```").and_then(|inside| inside.strip_suffix("```"));
     fenced.map_or(text, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic())).trim()
 }
 
 /// A name that is safe as a file's and a branch's.
-pub fn plain_name(name: &str) -> Result<&str, String> {
+pub(crate) fn plain_name(name: &str) -> Result<&str, String> {
     let is_plain = name.starts_with(char::is_alphanumeric)
         && name.len() <= 64
         && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
@@ -123,20 +124,14 @@ pub fn list<T: AsRef<str>>(items: &[T], limit: usize) -> String {
 }
 
 /// What is at the bottom of an error, without the layers that a library put round it.
-pub fn root_cause(error: &dyn Error) -> String {
+pub(crate) fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// A SHA-256 digest in hexadecimal.
-pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     use sha2::Digest;
     format!("{:x}", sha2::Sha256::digest(bytes))
-}
-
-#[cfg(test)]
-pub fn seeded(cases: u32) -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
 #[cfg(test)]
@@ -156,7 +151,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded(256))]
+        #![proptest_config(crate::testing::seeded(256))]
         #[test]
         fn a_cut_fits_and_printing_is_inert(text in "(?s).{0,200}", limit in 0usize..100) {
             prop_assert!(head_and_tail(&text, limit).chars().count() <= limit);

@@ -1,6 +1,9 @@
 //! Runs a reply's calls. Each gets exactly one result, in order.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Instant,
+};
 
 use futures_util::{StreamExt, stream::FuturesOrdered};
 
@@ -25,17 +28,17 @@ impl Agent {
                 running.push_back(answer(call, pool.find(&call.name), &hooks, &context));
             }
             while let Some(finished) = running.next().await {
-                self.record(finished).await;
+                self.record(finished);
             }
         }
     }
 
     /// For calls left open by an interruption or a crash.
-    pub async fn answer_open_calls(&mut self) {
-        let was_asking = !self.context.events.summary().questions.is_empty();
+    pub(crate) fn answer_open_calls(&mut self) {
+        let was_asking = self.context.was_left_asking.swap(false, Relaxed);
         let why = if was_asking { "Interrupted while waiting for permission." } else { INTERRUPTED };
         for id in self.history.open_calls() {
-            self.record(Event::ToolFinished { id, output: ToolOutput::error(why) }).await;
+            self.record(Event::ToolFinished { id, output: ToolOutput::error(why) });
         }
     }
 }
@@ -49,7 +52,7 @@ async fn answer(
     let output = match tool {
         Some(tool) => {
             let input = call.input.clone();
-            let call = Call { id: &call.id, name: &call.name, input, context, advice: None, held: Vec::new(), tool };
+            let call = Call { id: &call.id, name: &call.name, input, context, advice: None, running: None, tool };
             guarded(call, hooks, context).await
         }
         None => Err(format!("There is no tool called {}.", text::brief(&call.name, 100))),
@@ -65,7 +68,8 @@ async fn guarded(mut call: Call<'_>, hooks: &[Arc<dyn Hook>], context: &Arc<Cont
     for hook in hooks {
         hook.pre_tool_use(&mut call).await?;
     }
-    context.events.emit(Event::ToolStarted { id: call.id.to_owned() }).await;
+    context.events.room().await;
+    context.events.emit(Event::ToolStarted { id: call.id.to_owned() });
     let started = Instant::now();
     let mut output = call.tool.call(&call.input, call.id, context).await.unwrap_or_else(ToolOutput::error);
     output.seconds = started.elapsed().as_millis() as f64 / 1000.0;

@@ -24,6 +24,28 @@ const NEWEST_RESULTS_KEPT: usize = 3;
 /// A result shorter than this is no longer than a pointer to it.
 const POINTER_BYTES: usize = 300;
 
+/// Of the window: compaction starts above this, unless the conversation's own part is below the next.
+const FULL: f64 = 0.8;
+const WORTH_COMPACTING: f64 = 0.2;
+/// Of the window: what compaction aims for, and the least that it leaves the conversation.
+const TARGET: f64 = 0.5;
+const SMALLEST_TARGET: f64 = 0.125;
+/// Of the window: a result above this is moved to a file, and its preview takes up to the next.
+const LONG_RESULT: f64 = 0.1;
+const PREVIEW: f64 = 0.025;
+/// Of the window: what the summariser reads, and what it may write.
+const SUMMARY_INPUT: f64 = 0.6;
+const SUMMARY_OUTPUT: f64 = 0.125;
+/// Of the target: the summary and the tail of the conversation get this much each.
+const SUMMARY_OR_TAIL: f64 = 1.0 / 3.0;
+const MESSAGES_IN_TAIL: usize = 40;
+/// A compaction that was asked for keeps only the last exchange.
+const MESSAGES_IN_SHORT_TAIL: usize = 2;
+
+fn share(whole: usize, ratio: f64) -> usize {
+    (whole as f64 * ratio) as usize
+}
+
 pub struct Compaction {
     pub session: SessionDir,
 }
@@ -33,13 +55,16 @@ impl Hook for Compaction {
     async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
         let history = &agent.history;
         let window = agent.window.usable();
-        let focus = agent.context.wants_compaction.lock().take();
+        let focus = agent.context.wants_compaction.lock().clone();
+        let window_bytes = history.bytes_in(window);
         // If the system prompt alone fills the window, compacting again and again would gain nothing.
-        let is_full = history.tokens() > window * 4 / 5 && history.bytes() > history.bytes_in(window / 5);
+        let is_full =
+            history.tokens() as f64 > window as f64 * FULL && history.bytes() > share(window_bytes, WORTH_COMPACTING);
         if focus.is_some() || is_full || history.overflowed || history.messages().len() > MOST_MESSAGES {
             self.compact(agent, focus.as_deref()).await;
+            agent.context.wants_compaction.lock().take_if(|wanted| Some(&*wanted) == focus.as_ref());
         }
-        agent.context.events.emit(Event::Context { used: agent.history.tokens(), window }).await;
+        agent.context.events.emit(Event::Context { used: agent.history.tokens(), window });
         ControlFlow::Continue(())
     }
 }
@@ -49,7 +74,7 @@ impl Compaction {
     pub async fn compact(&self, agent: &mut Agent, focus: Option<&str>) {
         let history = &agent.history;
         let window = history.bytes_in(agent.window.usable());
-        let mut target = (window / 2).saturating_sub(history.prefix_bytes).max(window / 8);
+        let mut target = share(window, TARGET).saturating_sub(history.prefix_bytes).max(share(window, SMALLEST_TARGET));
         if history.overflowed {
             target = target.min(history.bytes() / 2);
         }
@@ -59,7 +84,7 @@ impl Compaction {
         let fits = |messages: &Vec<Message>| focus.is_none() && size_of(messages) <= target;
 
         let mut how = "long results moved to files";
-        self.move_results(&mut messages, 0, (window / 10).max(1000), (window / 40).min(2000));
+        self.move_results(&mut messages, 0, share(window, LONG_RESULT).max(1000), share(window, PREVIEW).min(2000));
         if messages.len() > MOST_MESSAGES {
             how = "the middle cut";
             let tail = messages.split_off(tail_start(&messages, MOST_MESSAGES / 4, target / 2));
@@ -71,14 +96,18 @@ impl Compaction {
             self.move_results(&mut messages, NEWEST_RESULTS_KEPT.max(unseen), POINTER_BYTES, 0);
         }
         if !fits(&messages) {
-            let summary = summarise(agent, &messages, focus.unwrap_or_default(), target / 3).await;
+            let summary = summarise(agent, &messages, focus.unwrap_or_default(), share(target, SUMMARY_OR_TAIL)).await;
             how = if summary.is_some() { "summarised" } else { "cut, since no summary could be had" };
             let notes =
                 summary.map_or("No summary could be made.".into(), |summary| format!("Your notes on it:\n{summary}"));
-            let tail = messages.split_off(tail_start(&messages, if focus.is_some() { 2 } else { 40 }, target / 3));
+            let tail = messages.split_off(tail_start(
+                &messages,
+                if focus.is_some() { MESSAGES_IN_SHORT_TAIL } else { MESSAGES_IN_TAIL },
+                share(target, SUMMARY_OR_TAIL),
+            ));
             messages = [vec![self.preamble(agent, &mut requests, target, &notes)], tail].concat();
         }
-        agent.record(Event::Compacted { messages, requests, how: how.into() }).await;
+        agent.record(Event::Compacted { messages, requests, how: how.into() });
     }
 
     fn save(&self, content: &str) -> Option<String> {
@@ -140,7 +169,7 @@ fn tail_start(messages: &[Message], most_messages: usize, most_bytes: usize) -> 
 async fn summarise(agent: &Agent, messages: &[Message], focus: &str, most_bytes: usize) -> Option<String> {
     let window = agent.window.usable();
     let pinned: Vec<_> = agent.hooks.iter().filter_map(|hook| hook.pinned()).collect();
-    let budget = agent.history.bytes_in(window * 6 / 10);
+    let budget = share(agent.history.bytes_in(window), SUMMARY_INPUT);
     let mut excerpt = conversation::excerpt(messages, budget);
     // The budget counts characters, and some scripts take three bytes for each.
     let bytes = json!(excerpt).to_string().len();
@@ -150,7 +179,7 @@ async fn summarise(agent: &Agent, messages: &[Message], focus: &str, most_bytes:
     // The first message holds the last summary, which this one must take in.
     let opening = (excerpt.len() < messages.len()).then(|| conversation::excerpt(&messages[..1], budget / 4));
     let data = json!({"goal_and_todos": pinned, "focus": focus, "opening": opening, "conversation": excerpt});
-    let max_tokens = (window / 8).min(8000) as u32;
+    let max_tokens = share(window as usize, SUMMARY_OUTPUT).min(8000) as u32;
     let request = Request { system: PROMPT, tools: &[], messages: &[Message::user(data.to_string())], max_tokens };
     let reply = agent.model.complete(&request, &ProgressEmitter::quiet(&agent.context.events)).await.ok()?;
     let summary = text_of(&reply.content);

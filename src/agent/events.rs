@@ -1,17 +1,23 @@
-//! The one way out for events: masked, logged, folded, then sent to the front end.
+//! The one way out for events: masked, logged, then sent to the front end.
+//!
+//! Emitting never waits, so a change and its event can't be parted by a stop. The agent waits for [`Events::room`]
+//! instead, at points where it is safe to be dropped.
 
 use std::{borrow::Cow, collections::BTreeMap, mem, sync::Arc};
 
 use async_trait::async_trait;
-use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::mpsc;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
 
 use crate::{
     config::Secrets,
     model::{Observer, Progress},
-    protocol::{Activity, Event, Summary},
+    protocol::{Activity, Event},
     store::Log,
 };
+
+/// Unread events, past which the agent waits for its front end.
+const BACKLOG: usize = 256;
 
 #[derive(Clone)]
 pub struct Events {
@@ -21,15 +27,39 @@ pub struct Events {
 }
 
 struct Shared {
-    sender: mpsc::Sender<Event>,
+    sender: mpsc::UnboundedSender<Event>,
+    unread: watch::Sender<usize>,
     log: Mutex<Log>,
-    summary: Mutex<Summary>,
+    activity: Mutex<Activity>,
     secrets: Secrets,
 }
 
+/// The front end's end.
+pub struct EventQueue {
+    receiver: mpsc::UnboundedReceiver<Event>,
+    unread: watch::Sender<usize>,
+}
+
+impl EventQueue {
+    pub async fn next(&mut self) -> Option<Event> {
+        self.receiver.recv().await.inspect(|_| self.count_as_read())
+    }
+
+    pub fn ready(&mut self) -> Option<Event> {
+        self.receiver.try_recv().ok().inspect(|_| self.count_as_read())
+    }
+
+    fn count_as_read(&self) {
+        self.unread.send_modify(|unread| *unread -= 1);
+    }
+}
+
 impl Events {
-    pub fn new(sender: mpsc::Sender<Event>, log: Log, summary: Summary, secrets: Secrets) -> Self {
-        Self { shared: Arc::new(Shared { sender, log: log.into(), summary: summary.into(), secrets }), agent: None }
+    pub fn new(log: Log, secrets: Secrets) -> (Self, EventQueue) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let unread = watch::Sender::new(0);
+        let shared = Shared { sender, unread: unread.clone(), log: log.into(), activity: Mutex::default(), secrets };
+        (Self { shared: Arc::new(shared), agent: None }, EventQueue { receiver, unread })
     }
 
     pub fn for_agent(&self, name: &str) -> Self {
@@ -41,13 +71,22 @@ impl Events {
         Self { shared: self.shared.clone(), agent: None }
     }
 
-    pub async fn emit(&self, event: Event) {
-        self.emit_and(event, |_| {}).await;
+    /// Waits until the front end has caught up, or gone.
+    pub async fn room(&self) {
+        let mut unread = self.shared.unread.subscribe();
+        tokio::select! {
+            biased;
+            _ = unread.wait_for(|unread| *unread < BACKLOG) => {}
+            () = self.shared.sender.closed() => {}
+        }
     }
 
-    /// The only wait comes first, so an aborted run has done all of this or none.
-    pub async fn emit_and(&self, event: Event, apply: impl FnOnce(&Event)) {
-        let slot = self.shared.sender.reserve().await;
+    pub fn emit(&self, event: Event) {
+        self.emit_and(event, |_| {});
+    }
+
+    /// `apply` sees the event as the log has it, with keys masked.
+    pub fn emit_and(&self, event: Event, apply: impl FnOnce(&Event)) {
         let (event, mut line) = self.masked(event);
         apply(&event);
         let event = match &self.agent {
@@ -62,14 +101,18 @@ impl Events {
         if event.is_lasting() && (log.is_started() || !matches!(event, Event::Result(_) | Event::Activity(_))) {
             log.append(&line);
         }
-        if let (Event::GoalStatus(_), Some(file)) = (&event, log.file()) {
-            tokio::task::spawn_blocking(move || file.sync_data());
+        match &event {
+            Event::Activity(activity) => self.shared.activity.lock().clone_from(activity),
+            Event::Result(_) => *self.shared.activity.lock() = Activity::Idle,
+            Event::GoalStatus(_) => {
+                let shared = self.shared.clone();
+                tokio::task::spawn_blocking(move || shared.sync());
+            }
+            _ => {}
         }
-        self.summary().apply(&event);
+        self.shared.unread.send_modify(|unread| *unread += 1);
         // A front end that has gone doesn't stop the log.
-        if let Ok(slot) = slot {
-            slot.send(event);
-        }
+        let _ = self.shared.sender.send(event);
     }
 
     /// For text that is stored somewhere other than the log.
@@ -85,19 +128,34 @@ impl Events {
         }
     }
 
+    pub fn activity(&self) -> Activity {
+        self.shared.activity.lock().clone()
+    }
+
     /// Only the lead's activity is the session's.
-    pub async fn set_activity(&self, activity: Activity) {
-        if self.agent.is_none() && self.summary().activity != activity {
-            self.emit(Event::Activity(activity)).await;
+    pub fn set_activity(&self, activity: Activity) {
+        if self.agent.is_none() && self.activity() != activity {
+            self.emit(Event::Activity(activity));
         }
     }
 
-    pub fn summary(&self) -> MutexGuard<'_, Summary> {
-        self.shared.summary.lock()
+    /// Waits until the log is on disk, or has failed to get there.
+    pub async fn sync(&self) {
+        let shared = self.shared.clone();
+        let _ = tokio::task::spawn_blocking(move || shared.sync()).await;
     }
 
-    pub fn log(&self) -> MutexGuard<'_, Log> {
-        self.shared.log.lock()
+    /// Why the log is behind, if it is.
+    pub fn log_failure(&self) -> Option<String> {
+        self.shared.log.lock().failure()
+    }
+}
+
+impl Shared {
+    fn sync(&self) {
+        let Some(file) = self.log.lock().file() else { return };
+        let result = file.sync_data();
+        self.log.lock().note_sync(result);
     }
 }
 
@@ -124,25 +182,25 @@ impl ProgressEmitter {
 impl Observer for ProgressEmitter {
     async fn notice(&self, progress: Progress) {
         let events = &self.events;
+        events.room().await;
         match progress {
-            Progress::Text(text) if self.streams => events.emit(Event::TextDelta { text }).await,
-            Progress::Thinking(text) if self.streams => events.emit(Event::ThinkingDelta { text }).await,
+            Progress::Text(text) if self.streams => events.emit(Event::TextDelta { text }),
+            Progress::Thinking(text) if self.streams => events.emit(Event::ThinkingDelta { text }),
             Progress::Text(_) | Progress::Thinking(_) => {}
             Progress::Retrying { delay, reason } => {
-                let doing = events.summary().activity.clone();
-                *self.interrupted.lock() = doing;
-                events.emit(Event::Discarded).await;
-                events.emit(Event::Activity(Activity::Retrying { seconds: delay.as_secs_f64(), reason })).await;
+                *self.interrupted.lock() = events.activity();
+                events.emit(Event::Discarded);
+                events.emit(Event::Activity(Activity::Retrying { seconds: delay.as_secs_f64(), reason }));
             }
-            Progress::Warning(text) => events.for_session().emit(Event::notice(text)).await,
+            Progress::Warning(text) => events.for_session().emit(Event::notice(text)),
             Progress::Retried => {
                 let doing = self.interrupted.lock().clone();
-                events.set_activity(doing).await;
+                events.set_activity(doing);
             }
             Progress::Switched { model } => {
-                events.emit(Event::Discarded).await;
+                events.emit(Event::Discarded);
                 let text = format!("The model is overloaded; {model} takes over for this query.");
-                events.emit(Event::notice(text)).await;
+                events.emit(Event::notice(text));
             }
         }
     }

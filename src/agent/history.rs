@@ -8,6 +8,9 @@ use crate::{
 /// A server's own count can only raise the estimate.
 const LEAST_TOKENS_PER_BYTE: f64 = 1.0 / BYTES_PER_TOKEN as f64;
 
+/// The digest that is logged when the server has refused the thinking.
+pub(super) const VOID_PREFIX: &str = "";
+
 #[derive(Default)]
 pub struct History {
     messages: Vec<Message>,
@@ -65,8 +68,7 @@ impl History {
                 self.overflowed = false;
                 self.change_prefix(None);
             }
-            // An empty digest means that the server has refused the thinking.
-            Event::Prefix { digest } => self.change_prefix(Some(digest.clone()).filter(|digest| !digest.is_empty())),
+            Event::Prefix { digest } => self.change_prefix((digest != VOID_PREFIX).then(|| digest.clone())),
             _ => {}
         }
     }
@@ -167,7 +169,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::seeded(256))]
+        #![proptest_config(crate::testing::seeded(256))]
         #[test]
         fn whatever_lines_a_log_loses_each_call_has_one_result(
             kept in prop::collection::vec(prop::bool::weighted(0.7), 20),

@@ -7,10 +7,15 @@ use serde_json::Value;
 
 use super::{Agent, AnyTool, Context, Effect};
 use crate::{
+    gate::CommandRunning,
     model::{Message, ToolUse},
     protocol::{Outcome, ToolOutput},
 };
 
+/// Steps into an agent's loop. Every agent calls its hooks in one order.
+///
+/// A run can be stopped at any `await`, and the hook's future is then dropped. So wait first and change your state
+/// last, and clean up in [`Hook::ended`], which is never dropped.
 #[async_trait]
 #[expect(unused_variables, reason = "the defaults do nothing")]
 pub trait Hook: Send + Sync {
@@ -22,7 +27,7 @@ pub trait Hook: Send + Sync {
     /// A new request, from the user or a schedule, starts the counts afresh. A background result doesn't.
     fn begin_query(&self) {}
 
-    /// Internal: for budgets, reminders and compaction.
+    /// Comes before each model call, and may end the run. It is for budgets, reminders and compaction.
     async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
         ControlFlow::Continue(())
     }
@@ -53,15 +58,20 @@ pub trait Hook: Send + Sync {
     }
 }
 
+/// A tool call that is about to run, or has just run.
 pub struct Call<'a> {
+    /// What the result will refer to.
     pub id: &'a str,
+    /// The tool.
     pub name: &'a str,
+    /// Its arguments.
     pub input: Value,
+    /// The caller's surroundings.
     pub context: &'a Context,
     /// What an earlier hook would have the permission hook do.
-    pub advice: Option<Advice>,
-    /// What a hook wants kept alive until the call is over, however it ends.
-    pub held: Vec<Box<dyn Send + Sync>>,
+    pub(crate) advice: Option<Advice>,
+    /// Tells the gate that a command is running, until the call is over however it ends.
+    pub(crate) running: Option<CommandRunning>,
     pub(super) tool: Arc<dyn AnyTool>,
 }
 
@@ -72,20 +82,30 @@ pub enum Advice {
 }
 
 impl Call<'_> {
+    /// What it would do.
     pub fn effect(&self) -> Effect {
         self.tool.effect(&self.input)
     }
 }
 
+/// A model that wants to stop.
+#[non_exhaustive]
 pub struct Stopping<'a> {
+    /// Its conversation.
     pub messages: &'a [Message],
+    /// The last thing that it said.
     pub last_text: &'a str,
     /// Whether background work is running, or news is unread.
     pub background: bool,
+    /// Todos and tasks that aren't done, for the evaluator. A hook may add its own.
+    pub open_work: Vec<String>,
+    /// What happens, unless a later hook changes it.
     pub decision: Stop,
 }
 
+/// What happens when a model wants to stop.
 pub enum Stop {
+    /// The run ends.
     End(Outcome),
     /// Go on, with this user message.
     Block(String),

@@ -40,6 +40,10 @@ impl Inbox {
         self.post(Origin::Background, format!("[Background task completed]\n{result}"));
     }
 
+    pub fn peek(&self) -> Option<(Origin, String)> {
+        self.0.borrow().mail.front().cloned()
+    }
+
     pub fn take(&self) -> Option<(Origin, String)> {
         self.take_if(|_| true)
     }

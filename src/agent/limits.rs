@@ -115,7 +115,7 @@ impl Hook for RepeatLimit {
                 "[Going nowhere] The same calls gave the same results {count} times. \
                  Change approach, or say what stops you."
             );
-            agent.note(warning).await;
+            agent.note(warning);
         }
         Continue(())
     }

@@ -1,10 +1,13 @@
 //! The one loop, for the lead and for every agent that it starts.
 //!
 //! A mechanism is a [`Tool`], a [`Hook`] or a message in the [`Inbox`]. Adding one doesn't edit the loop.
-//! To abort a run, drop its future and call [`Agent::end`].
+//!
+//! To stop a run, drop its future and call [`Agent::end`]. That may happen at any `await`, so all code here waits
+//! first and commits last.
 
 mod calls;
 mod compaction;
+mod context;
 mod events;
 mod history;
 mod hook;
@@ -21,31 +24,33 @@ use std::{
 };
 
 pub use compaction::Compaction;
-pub use events::{Events, ProgressEmitter, ShownHelpers};
+pub use context::Context;
+pub use events::{EventQueue, Events, ProgressEmitter, ShownHelpers};
 pub use history::History;
 pub use hook::{Advice, Call, Hook, Stop, Stopping};
 pub use inbox::{Inbox, PendingWork};
 pub use limits::{RepeatLimit, TurnLimit};
 use reply::{Next, TurnState};
 pub use spawn::{AgentSpec, Extension, Reaction, Spawner, ToolSet};
-pub use tool::{AnyTool, Context, Effect, Tool, ToolRegistry, ToolResult};
+pub use tool::{AnyTool, Effect, Tool, ToolRegistry, ToolResult};
 pub use window::Window;
 
 use crate::{
-    model::Model,
+    model::{Message, Model},
     protocol::{Activity, Event, Origin, Outcome, Status},
 };
 
+/// A model in its loop, as a [`Hook`] sees it.
 pub struct Agent {
-    pub history: History,
-    pub context: Arc<Context>,
+    pub(crate) history: History,
+    pub(crate) context: Arc<Context>,
     model: Arc<dyn Model>,
     window: Arc<Window>,
     system: String,
-    pub tools: ToolRegistry,
+    pub(crate) tools: ToolRegistry,
     /// Called in order.
     hooks: Arc<[Arc<dyn Hook>]>,
-    pub turn: TurnState,
+    pub(crate) turn: TurnState,
 }
 
 impl Drop for Agent {
@@ -56,7 +61,7 @@ impl Drop for Agent {
 }
 
 impl Agent {
-    pub fn new(
+    pub(crate) fn new(
         context: Arc<Context>,
         model: Arc<dyn Model>,
         window: Arc<Window>,
@@ -76,8 +81,18 @@ impl Agent {
         }
     }
 
+    /// Its surroundings.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Its conversation so far.
+    pub fn messages(&self) -> &[Message] {
+        self.history.messages()
+    }
+
     /// Works on what is in the inbox until a hook, or the lack of one, ends the run.
-    pub async fn run(&mut self) -> Outcome {
+    pub(crate) async fn run(&mut self) -> Outcome {
         self.turn.begin();
         loop {
             if let Break(outcome) = self.step().await {
@@ -87,7 +102,8 @@ impl Agent {
     }
 
     async fn step(&mut self) -> ControlFlow<Outcome> {
-        self.context.events.set_activity(Activity::Working).await;
+        self.context.events.room().await;
+        self.context.events.set_activity(Activity::Working);
         self.read_mail().await?;
         for hook in self.hooks.clone().iter() {
             hook.before_model(self).await?;
@@ -103,18 +119,21 @@ impl Agent {
     async fn read_mail(&mut self) -> ControlFlow<Outcome> {
         let mut accepted = false;
         let mut refusal = None;
-        while let Some((origin, text)) = self.context.inbox.take() {
-            match self.admit(origin, text).await {
+        // A message stays in the inbox while hooks look at it, so that a stop meanwhile doesn't lose it.
+        while let Some((origin, text)) = self.context.inbox.peek() {
+            let admitted = self.admit(origin, text).await;
+            self.context.inbox.take();
+            match admitted {
                 Ok(text) => {
                     accepted |= origin != Origin::Note;
-                    self.record(Event::User { origin, text }).await;
+                    self.record(Event::User { origin, text });
                 }
                 Err(reason) => refusal = Some(reason),
             }
         }
         match refusal {
             Some(reason) if !accepted && !self.turn.has_any() => return Break(Outcome::refused(reason)),
-            Some(reason) => self.context.events.emit(Event::notice(reason)).await,
+            Some(reason) => self.context.events.emit(Event::notice(reason)),
             None => {}
         }
         Continue(())
@@ -139,15 +158,20 @@ impl Agent {
         loop {
             let background = self.context.inbox.is_outstanding();
             let decision = if background { Stop::Wait } else { Stop::End(Outcome::done()) };
-            let mut stopping =
-                Stopping { messages: self.history.messages(), last_text: self.turn.text(), background, decision };
+            let mut stopping = Stopping {
+                messages: self.history.messages(),
+                last_text: self.turn.text(),
+                background,
+                open_work: Vec::new(),
+                decision,
+            };
             for hook in self.hooks.iter() {
                 hook.stop(&mut stopping).await;
             }
             match stopping.decision {
                 Stop::End(outcome) => return Break(outcome),
                 Stop::Block(text) => {
-                    self.record(Event::User { origin: Origin::Gate, text }).await;
+                    self.record(Event::User { origin: Origin::Gate, text });
                     return Continue(());
                 }
                 Stop::Wait if self.context.inbox.has_news() => {
@@ -155,7 +179,7 @@ impl Agent {
                     return Continue(());
                 }
                 Stop::Wait => {
-                    self.context.events.set_activity(Activity::Waiting).await;
+                    self.context.events.set_activity(Activity::Waiting);
                     self.context.inbox.wait().await;
                 }
             }
@@ -163,8 +187,8 @@ impl Agent {
     }
 
     /// Closes a run, however it ended: every call gets its result, and the hooks hear of it.
-    pub async fn end(&mut self, mut outcome: Outcome) -> Outcome {
-        self.answer_open_calls().await;
+    pub(crate) async fn end(&mut self, mut outcome: Outcome) -> Outcome {
+        self.answer_open_calls();
         if outcome.status != Status::Refused {
             outcome.text = self.turn.text().to_owned();
         }
@@ -175,12 +199,12 @@ impl Agent {
     }
 
     /// The only way in which the history changes, so that replaying the log rebuilds it exactly.
-    pub async fn record(&mut self, event: Event) {
-        self.context.events.emit_and(event, |event| self.history.apply(event)).await;
+    pub(crate) fn record(&mut self, event: Event) {
+        self.context.events.emit_and(event, |event| self.history.apply(event));
     }
 
     /// Adds the harness's own words to the conversation.
-    pub async fn note(&mut self, text: impl Into<String>) {
-        self.record(Event::User { origin: Origin::Note, text: text.into() }).await;
+    pub fn note(&mut self, text: impl Into<String>) {
+        self.record(Event::User { origin: Origin::Note, text: text.into() });
     }
 }

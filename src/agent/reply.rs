@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use super::{Agent, ProgressEmitter, tool::OfferedTools};
+use super::{Agent, ProgressEmitter, history::VOID_PREFIX, tool::OfferedTools};
 use crate::{
     model::{Block, ErrorKind, ModelError, Reply, Request, StopReason, ToolUse, text_of},
     protocol::{Event, Outcome},
@@ -19,6 +19,7 @@ const HIGHEST_MAX_TOKENS: u32 = 32_000;
 const MOST_CONTINUATIONS: u32 = 2;
 const LONGEST_EARLIER: usize = 30_000;
 const MOST_SETBACKS: u32 = 3;
+const MOST_PAUSES: u32 = 10;
 
 const GO_ON_FROM_CUT: &str =
     "[Your reply was cut at the output limit, and no call in it ran. Go on from there, in smaller pieces.]";
@@ -36,6 +37,8 @@ pub struct TurnState {
     cuts: u32,
     /// Requests in a row that had to be mended and sent again.
     setbacks: u32,
+    /// Replies in a row that the server paused, with no call in them.
+    pauses: u32,
     /// This run's last text; `None` before its first reply.
     text: Option<String>,
     /// What it said each time that it would have stopped, had there not been more news.
@@ -52,6 +55,7 @@ impl Default for TurnState {
             max_tokens: FIRST_MAX_TOKENS,
             cuts: 0,
             setbacks: 0,
+            pauses: 0,
             text: None,
             earlier: String::new(),
             unfinished: false,
@@ -64,6 +68,7 @@ impl TurnState {
     pub(super) fn begin(&mut self) {
         self.cuts = 0;
         self.setbacks = 0;
+        self.pauses = 0;
         self.text = None;
         self.earlier = String::new();
     }
@@ -93,7 +98,7 @@ impl TurnState {
 impl Agent {
     pub(super) async fn next_reply(&mut self) -> ControlFlow<Outcome, Next> {
         let pool = self.tools.pool();
-        self.note_prefix(&pool).await;
+        self.note_prefix(&pool);
         let messages = self.history.messages();
         let max_tokens = self.window.fit_reply(self.turn.max_tokens, self.history.tokens());
         let request = Request { system: &self.system, tools: &pool.specs, messages, max_tokens };
@@ -103,73 +108,77 @@ impl Agent {
                 for hook in self.hooks.iter() {
                     hook.spent(reply.usage.spent());
                 }
-                self.take(reply).await
+                self.take(reply)
             }
-            Err(error) => self.recover(error).await,
+            Err(error) => self.recover(error),
         }
     }
 
-    async fn note_prefix(&mut self, pool: &Arc<OfferedTools>) {
+    fn note_prefix(&mut self, pool: &Arc<OfferedTools>) {
         if self.history.prefix().is_some() && self.turn.checked.ptr_eq(&Arc::downgrade(pool)) {
             return;
         }
         let prefix = serde_json::to_string(&(&self.system, &pool.specs)).unwrap_or_default();
         let digest = text::digest(&prefix);
         if self.history.prefix() != Some(&digest) {
-            self.record(Event::Prefix { digest }).await;
+            self.record(Event::Prefix { digest });
         }
         self.history.prefix_bytes = prefix.len();
         self.turn.checked = Arc::downgrade(pool);
     }
 
-    async fn take(&mut self, reply: Reply) -> ControlFlow<Outcome, Next> {
+    fn take(&mut self, reply: Reply) -> ControlFlow<Outcome, Next> {
         match reply.stop {
             StopReason::Finished | StopReason::Paused => {
                 let calls: Vec<_> = reply.content.iter().filter_map(Block::as_call).cloned().collect();
-                self.keep(reply.content).await;
+                self.keep(reply.content);
                 self.turn.cuts = 0;
                 self.turn.setbacks = 0;
+                let is_paused = calls.is_empty() && reply.stop == StopReason::Paused;
+                self.turn.pauses = if is_paused { self.turn.pauses + 1 } else { 0 };
                 if !calls.is_empty() {
                     Continue(Next::Calls(calls))
-                } else if reply.stop == StopReason::Paused {
-                    self.note("[Your turn was paused. Go on.]").await;
+                } else if self.turn.pauses > MOST_PAUSES {
+                    Break(self.failure(format!("the server paused its turn more than {MOST_PAUSES} times in a row")))
+                } else if is_paused {
+                    self.note("[Your turn was paused. Go on.]");
                     Continue(Next::AskAgain)
                 } else {
                     Continue(Next::WantsToStop)
                 }
             }
-            StopReason::MaxTokens => self.take_cut(reply.content).await,
+            StopReason::MaxTokens => self.take_cut(reply.content),
             StopReason::WindowFull => {
-                self.recover(ModelError::new(ErrorKind::Overflow { window: None }, "the context window is full")).await
+                self.recover(ModelError::new(ErrorKind::Overflow { window: None }, "the context window is full"))
             }
-            StopReason::Invalid => self.discard("the server discarded its output again and again").await,
+            StopReason::Invalid => self.discard("the server discarded its output again and again"),
             StopReason::Refused(why) => {
                 let message = format!("it declined to answer. {why}");
-                self.recover(ModelError::new(ErrorKind::Fatal, message.trim_end())).await
+                self.recover(ModelError::new(ErrorKind::Fatal, message.trim_end()))
             }
         }
     }
 
     /// First with more room; then keeping the text and asking for the rest. A truncated call never runs.
-    async fn take_cut(&mut self, mut content: Vec<Block>) -> ControlFlow<Outcome, Next> {
+    fn take_cut(&mut self, mut content: Vec<Block>) -> ControlFlow<Outcome, Next> {
         self.turn.cuts += 1;
         if self.turn.cuts == 1 {
             self.turn.max_tokens = HIGHEST_MAX_TOKENS.min(self.turn.max_tokens * 2);
-            self.context.events.emit(Event::Discarded).await;
+            self.context.events.emit(Event::Discarded);
             return Continue(Next::AskAgain);
         }
         content.retain(|block| block.as_text().is_some());
-        self.keep(content).await;
+        self.keep(content);
         self.turn.unfinished = true;
         if self.turn.cuts > 1 + MOST_CONTINUATIONS {
             return Break(self.failure(CUT_TOO_OFTEN));
         }
-        self.note(GO_ON_FROM_CUT).await;
+        self.note(GO_ON_FROM_CUT);
         Continue(Next::AskAgain)
     }
 
     /// The service refuses empty blocks and messages, so none is kept.
-    async fn keep(&mut self, mut content: Vec<Block>) {
+    fn keep(&mut self, mut content: Vec<Block>) {
         let said = text_of(&content);
         let text = self.turn.text.get_or_insert_default();
         if mem::take(&mut self.turn.unfinished) {
@@ -179,26 +188,28 @@ impl Agent {
         }
         content.retain(|block| block.as_text().is_none_or(|text| !text.trim().is_empty()));
         if content.iter().all(Block::is_thinking) {
-            self.context.events.emit(Event::Discarded).await;
+            self.context.events.emit(Event::Discarded);
         } else {
-            self.record(Event::Assistant { content }).await;
+            self.record(Event::Assistant { content });
         }
     }
 
-    async fn discard(&mut self, why: &str) -> ControlFlow<Outcome, Next> {
-        self.context.events.emit(Event::Discarded).await;
+    fn discard(&mut self, why: &str) -> ControlFlow<Outcome, Next> {
+        self.context.events.emit(Event::Discarded);
         self.turn.setbacks += 1;
         if self.turn.setbacks > MOST_SETBACKS { Break(self.failure(why)) } else { Continue(Next::AskAgain) }
     }
 
-    async fn recover(&mut self, error: ModelError) -> ControlFlow<Outcome, Next> {
-        self.discard(&error.message).await?;
+    fn recover(&mut self, error: ModelError) -> ControlFlow<Outcome, Next> {
+        self.discard(&error.message)?;
         match error.kind {
+            // The hook that tests the budgets ends the run.
+            ErrorKind::OverBudget => {}
             ErrorKind::Overflow { window } => {
                 self.window.learn(window, self.history.tokens());
                 self.history.overflowed = true;
             }
-            ErrorKind::StaleThinking => self.record(Event::Prefix { digest: String::new() }).await,
+            ErrorKind::StaleThinking => self.record(Event::Prefix { digest: VOID_PREFIX.into() }),
             ErrorKind::Fatal if self.turn.max_tokens > FIRST_MAX_TOKENS && error.message.contains("_tokens") => {
                 self.turn.max_tokens /= 2;
             }

@@ -5,12 +5,15 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 
 use super::{Agent, Context, Hook, ToolRegistry};
-use crate::protocol::{Origin, Outcome, Status};
+use crate::{
+    protocol::{Origin, Outcome, Status},
+    workspace::Tree,
+};
 
 /// What sets one agent apart. It gets retries, compaction, tool hooks, permissions and budgets like any other.
 pub struct AgentSpec {
     pub name: String,
-    pub folder: PathBuf,
+    pub tree: Tree,
     /// Ends its system prompt.
     pub role: String,
     pub tools: ToolSet,
@@ -31,7 +34,7 @@ pub trait Spawner: Send + Sync {
 
 impl Agent {
     /// Gives it one message, and runs it to its end.
-    pub async fn ask(&mut self, text: &str) -> Outcome {
+    pub(crate) async fn ask(&mut self, text: &str) -> Outcome {
         self.context.inbox.post(Origin::User, text);
         let outcome = self.run().await;
         self.end(outcome).await
@@ -53,7 +56,7 @@ pub enum Reaction {
 #[expect(unused_variables, reason = "the defaults do nothing")]
 pub trait Extension: Hook {
     /// Adds its tools, and what the system prompt must say of it.
-    async fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, lead: &Arc<Context>);
+    fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, lead: &Arc<Context>);
 
     /// Each command's name, with its slash, and what it does.
     fn commands(&self) -> Vec<(String, String)> {

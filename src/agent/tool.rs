@@ -1,97 +1,54 @@
 //! What a tool is, and the pool that an agent is offered.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-    sync::{Arc, atomic::AtomicBool},
-};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
-use super::{Events, Inbox};
+use super::Context;
 use crate::{
     exec::Confinement,
     model::{ToolSpec, ToolUse},
     protocol::ToolOutput,
-    text, workspace,
+    text,
 };
-
-/// One agent's surroundings, as its tools and hooks see them.
-pub struct Context {
-    /// The name that it goes by among other agents.
-    pub name: String,
-    pub events: Events,
-    pub inbox: Inbox,
-    /// Only the user's own query, and its continuations, may ask the user.
-    pub may_ask: AtomicBool,
-    /// The digest of each file as this agent last read or wrote it.
-    pub seen: Mutex<HashMap<PathBuf, u64>>,
-    /// The focus of a compaction that is wanted now.
-    pub wants_compaction: Mutex<Option<String>>,
-    /// Cancelled once the agent is gone.
-    pub gone: CancellationToken,
-    folder: Mutex<PathBuf>,
-}
-
-impl Context {
-    pub fn new(name: &str, folder: PathBuf, events: Events, may_ask: bool) -> Arc<Self> {
-        Arc::new(Self {
-            name: name.into(),
-            events,
-            inbox: Inbox::default(),
-            may_ask: may_ask.into(),
-            seen: Mutex::default(),
-            wants_compaction: Mutex::default(),
-            gone: CancellationToken::new(),
-            folder: folder.into(),
-        })
-    }
-
-    pub fn folder(&self) -> PathBuf {
-        self.folder.lock().clone()
-    }
-
-    pub fn move_to(&self, folder: PathBuf) {
-        *self.folder.lock() = folder;
-    }
-
-    pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
-        workspace::resolve(&self.folder(), Path::new(path)).map_err(|error| format!("{path}: {error}"))
-    }
-}
 
 /// What a call would do, for the hooks that guard it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// It touches only goalgate's own state.
     Internal,
+    /// It reads this path.
     Read(String),
+    /// It writes this path.
     Write(String),
+    /// It runs this shell line.
     Run(String, Confinement),
-    /// Someone else's code decides.
+    /// Someone else's code decides, so the user is asked.
     External,
 }
 
 /// An error is a result too: the model reads it and goes on.
 pub type ToolResult = Result<ToolOutput, String>;
 
-/// A built-in tool. Its schema is derived from its input type.
+/// Something that a model can call.
 pub trait Tool: Send + Sync + 'static {
+    /// Its arguments. The schema that the model sees is derived from this.
     type Input: DeserializeOwned + JsonSchema + Send;
+    /// What the model calls it by.
     const NAME: &'static str;
+    /// When to use it.
     const DESCRIPTION: &'static str;
     /// Whether neighbouring calls in one reply may run side by side.
     const CONCURRENT: bool = false;
 
-    fn effect(&self, _input: Self::Input) -> Effect {
-        Effect::Internal
-    }
+    /// What a call would do. Rules, questions and protected files all go by this, so it has no default.
+    fn effect(&self, input: Self::Input) -> Effect;
 
+    /// Carries the call out. The future is dropped if the run is stopped.
     fn run(&self, input: Self::Input, call_id: &str, context: &Arc<Context>)
     -> impl Future<Output = ToolResult> + Send;
 }
@@ -174,10 +131,14 @@ pub struct ToolRegistry(Arc<Mutex<Arc<OfferedTools>>>);
 
 impl ToolRegistry {
     pub fn add(&self, tool: impl AnyTool + 'static) -> &Self {
+        self.add_shared(Arc::new(tool))
+    }
+
+    pub fn add_shared(&self, tool: Arc<dyn AnyTool>) -> &Self {
         let mut pool = self.0.lock();
         let pool = Arc::make_mut(&mut pool);
         pool.specs.push(tool.spec());
-        pool.tools.push(Arc::new(tool));
+        pool.tools.push(tool);
         self
     }
 

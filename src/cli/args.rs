@@ -7,8 +7,7 @@ use std::{
 };
 
 use clap::{Parser, Subcommand};
-
-use crate::session::{Options, Reopen};
+use goalgate::session::{Options, Reopen};
 
 pub const GUIDE: &str = "\
 Examples:

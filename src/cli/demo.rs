@@ -3,17 +3,17 @@
 use std::{collections::VecDeque, fs, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use goalgate::{
+    config::{Dirs, Settings},
+    model::{Block, Model, ModelError, Models, Observer, Progress, Reply, Request, StopReason, ToolUse, Usage},
+    session::{AgentSession, Options},
+};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Failure, args::Args, present::present};
-use crate::{
-    config::{Dirs, Settings},
-    model::{Block, Model, ModelError, Models, Observer, Progress, Reply, Request, StopReason, ToolUse, Usage},
-    session::{AgentSession, Options},
-    tui::Stay,
-};
+use crate::{tui::Stay, view::Shown};
 
 const MODEL: &str = "scripted demo";
 const NOTICE: &str =
@@ -92,9 +92,9 @@ pub async fn run(args: &Args) -> Result<u8, Failure> {
             pace,
         }),
     };
-    let mut session =
-        AgentSession::start(settings.clone(), models, Options { reopen: None, ..args.session_options() })?;
-    session.opening.greeting = Some(NOTICE);
-    let goal = crate::protocol::Command::parse(&script.goal).map_err(Failure::Usage)?;
+    let options = Options { reopen: None, ..args.session_options() };
+    let session = Shown::start(AgentSession::builder(settings.clone()).models(models).options(options))?;
+    let session = Shown { greeting: Some(NOTICE), ..session };
+    let goal = goalgate::protocol::Command::parse(&script.goal).map_err(Failure::Usage)?;
     present(args, &settings, session, Some(goal), Stay::UntilQuit).await.map(|ended| ended.code)
 }

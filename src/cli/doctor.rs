@@ -1,15 +1,16 @@
 //! `goalgate doctor`: each setting and where it came from, and whether the models, git and the sandbox work.
 
-use std::{fmt::Write, io, path::Path, time::Duration};
+use std::{fmt::Write, io, time::Duration};
 
-use super::{Failure, args::Args, run::read_sources};
-use crate::{
+use goalgate::{
     config::{Dirs, Settings, Sources, Trust},
     exec::{Executor, SandboxOptions, SandboxState},
-    headless::say,
     model::{Models, probe},
-    workspace::git,
+    workspace::git_version,
 };
+
+use super::{Failure, args::Args, run::read_sources};
+use crate::headless::say;
 
 pub async fn run(args: &Args) -> Result<u8, Failure> {
     let sources = read_sources(args)?;
@@ -37,7 +38,7 @@ pub async fn run(args: &Args) -> Result<u8, Failure> {
             }
         }
     }
-    report("git", git_version(&sources.folder));
+    report("git", git_version().map_err(|error| format!("{error}, so goals get no snapshots")));
     report("commands", try_a_command(&sources, settings.ok(), args).await);
     Ok(if is_healthy { 0 } else { 1 })
 }
@@ -52,13 +53,6 @@ fn settings_table(sources: &Sources) -> String {
         let _ = writeln!(table, "{}={value}  from {}{remark}", variable.name, variable.source);
     }
     table
-}
-
-fn git_version(folder: &Path) -> Result<String, String> {
-    match git::output(git::command(folder).arg("--version")) {
-        Ok(version) => Ok(String::from_utf8_lossy(&version).trim().to_owned()),
-        Err(error) => Err(format!("{error}, so goals get no snapshots")),
-    }
 }
 
 async fn try_a_command(sources: &Sources, settings: Option<Settings>, args: &Args) -> Result<String, String> {

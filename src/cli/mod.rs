@@ -1,6 +1,7 @@
 //! Arguments, wiring and subcommands.
 
 mod args;
+mod debug_log;
 mod demo;
 mod doctor;
 mod man;
@@ -17,14 +18,13 @@ use std::{
 
 use args::{Action, Args};
 use clap::{CommandFactory, Parser};
-
-use crate::{
+use goalgate::{
     config::ConfigError,
-    headless::{self, say},
     protocol::{Event, Outcome, Status},
-    session::SessionError,
-    store::StoreError,
+    session::{SessionError, StoreError},
 };
+
+use crate::headless::{self, say};
 
 /// Why goalgate stops before, or outside, a run.
 #[derive(Debug, thiserror::Error)]
@@ -65,6 +65,7 @@ async fn dispatch(args: &Args) -> Result<u8, Failure> {
     if let (Some(prompt), Some(_)) = (&args.prompt, &args.action) {
         return Err(Failure::Usage(format!("put the whole prompt in quotes: goalgate \"{prompt} …\"")));
     }
+    debug_log::install().map_err(Failure::Usage)?;
     match &args.action {
         None => run::run(args.clone()).await,
         Some(Action::Demo) => demo::run(args).await,

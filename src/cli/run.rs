@@ -1,5 +1,11 @@
 //! From the settings to a session, and on to any other that the user picks.
 
+use goalgate::{
+    config::{Dirs, Source, Sources},
+    protocol::Command,
+    session::AgentSession,
+};
+
 use super::{
     Failure,
     args::Args,
@@ -8,11 +14,8 @@ use super::{
     trust, working_folder,
 };
 use crate::{
-    config::{Dirs, Source, Sources},
-    model::Models,
-    protocol::Command,
-    session::AgentSession,
     tui::{self, Picked, SetUp, Stay},
+    view::Shown,
 };
 
 pub fn read_sources(args: &Args) -> Result<Sources, Failure> {
@@ -46,7 +49,7 @@ pub async fn run(mut args: Args) -> Result<u8, Failure> {
             }
         }
         let settings = sources.resolve(&trust::establish(&args, &sources)?)?;
-        let session = AgentSession::start(settings.clone(), Models::from_settings(&settings), args.session_options())?;
+        let session = Shown::start(AgentSession::builder(settings.clone()).options(args.session_options()))?;
         let stay = if first.is_some() { Stay::ForOneRun } else { Stay::UntilQuit };
         match present(&args, &settings, session, first.take(), stay).await? {
             Ended { next: Some(picked), .. } => go_to(&mut args, picked)?,

@@ -2,8 +2,13 @@
 
 use std::io;
 
+use goalgate::{config::Dirs, session::SessionDir, text};
+
 use super::{Failure, args::SessionsAction, working_folder};
-use crate::{config::Dirs, headless::say, report::Report, store::SessionDir, text};
+use crate::{
+    headless::say,
+    view::{Report, StoredView},
+};
 
 pub fn report(id: Option<&str>, as_json: bool) -> Result<(), Failure> {
     let dirs = Dirs::locate()?;
@@ -12,7 +17,7 @@ pub fn report(id: Option<&str>, as_json: bool) -> Result<(), Failure> {
         None => SessionDir::list(&dirs, Some(&working_folder()?)),
     };
     for session in sessions {
-        let summary = session.read()?.summary;
+        let summary = StoredView::read(&session)?.summary;
         if summary.goal.is_some() {
             let report = Report::new(&summary);
             say(io::stdout(), &if as_json { report.json() } else { report.markdown() });
@@ -38,10 +43,10 @@ pub fn manage(all: bool, action: Option<&SessionsAction>) -> Result<(), Failure>
         say(io::stderr(), if all { "No sessions." } else { "No sessions in this folder; --all lists every folder's." });
     }
     for session in sessions {
-        let line = match session.read() {
-            Ok(reader) => {
-                let place = if all { format!("{}  ", dirs.abbreviate(&reader.header.folder)) } else { String::new() };
-                format!("{:17}  {place}{}", reader.summary.state().word(), text::brief(reader.title(), 80))
+        let line = match StoredView::read(&session) {
+            Ok(view) => {
+                let place = if all { format!("{}  ", dirs.abbreviate(view.log.folder())) } else { String::new() };
+                format!("{:17}  {place}{}", view.summary.state().word(), text::brief(view.title(), 80))
             }
             Err(error) => error.to_string(),
         };

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
-use super::{Failure, args::Args, working_folder};
-use crate::{
+use goalgate::{
     config::{Dirs, Grant, Sources, Trust},
-    headless::{self, say},
     text,
 };
+
+use super::{Failure, args::Args, working_folder};
+use crate::headless::{self, say};
 
 fn describe(grants: &[Grant]) -> String {
     let mut lines = Vec::new();

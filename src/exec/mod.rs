@@ -114,6 +114,7 @@ impl Executor {
         confinement: Confinement,
         spill: Option<PathBuf>,
     ) -> io::Result<Running> {
+        tracing::debug!(?confinement, folder = %folder.display(), "run: {line}");
         let (reader, writer) = io::pipe()?;
         let mut command = match confinement {
             Confinement::Sandboxed => self.placed(self.sandbox.launch("bash", folder)?, folder),

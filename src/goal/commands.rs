@@ -22,7 +22,7 @@ pub struct CommandRun {
     pub ended_ms: u64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
     first: Option<CommandRun>,
     newest: CommandRun,
@@ -30,7 +30,7 @@ struct Entry {
 }
 
 /// Distinct commands, in the order that they were last run, in bounded memory.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CommandLog {
     entries: Vec<Entry>,
     dropped: usize,

@@ -2,14 +2,22 @@
 
 use std::{
     mem,
+    path::Path,
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Evaluator, Facts, Goal, GoalState, Limit, Part, Phase, Terms, Verdict, decide};
-use crate::model::Message;
+use super::{
+    Decision, Evaluator, EvaluatorError, Facts, Goal, GoalState, Limit, Part, Phase, Spend, Terms, Verdict,
+    condition::{self, Candidate, Form},
+    decide,
+};
+use crate::{
+    model::{Charge, Message, catalog::Prices},
+    shell::Script,
+};
 
 /// How things stand when the worker wants to stop.
 #[derive(Clone, Copy)]
@@ -35,10 +43,29 @@ pub enum Spender {
     Evaluator,
 }
 
+/// A model call, once it has been counted.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Spent {
+    /// The model and its tokens.
+    pub charge: Charge,
+    /// US dollars, if the model's price is known.
+    pub cost: Option<f64>,
+    /// What the active goal has now spent in all.
+    pub total: Option<Spend>,
+}
+
+/// A round that has begun. Its verdict counts only if the user leaves the goal alone until it is closed.
+pub(crate) struct OpenRound {
+    epoch: u64,
+    pub goal: GoalState,
+}
+
 /// The goal of one conversation. It can be shared: a goal may be cleared while its evaluation is in flight.
 pub struct GoalController {
     evaluator: Box<dyn Evaluator>,
     block_cap: u32,
+    prices: Prices,
     inner: Mutex<Inner>,
 }
 
@@ -88,11 +115,27 @@ impl Inner {
 impl GoalController {
     /// A controller with no goal, which allows `block_cap` consecutive blocks unless a goal sets its own cap.
     pub fn new(evaluator: impl Evaluator + 'static, block_cap: u32) -> Self {
-        Self { evaluator: Box::new(evaluator), block_cap, inner: Mutex::default() }
+        Self { evaluator: Box::new(evaluator), block_cap, prices: Prices::default(), inner: Mutex::default() }
     }
 
-    /// Sets the goal, replacing any other, and starts its clock.
-    pub fn set_goal(&self, Goal { condition, terms }: Goal) -> GoalState {
+    pub(crate) fn with_prices(self, prices: Prices) -> Self {
+        Self { prices, ..self }
+    }
+
+    /// Sets the goal, replacing any other, and starts its clock. A command that the condition gives in backticks and
+    /// says must pass is among the returned goal's checks, which are yours to run.
+    pub fn set_goal(&self, mut goal: Goal) -> GoalState {
+        let is_check = |found: &Candidate| {
+            let is_script = Script::parse(&found.command).first_word().is_some_and(|word| word.contains('/'));
+            found.form == Form::Quoted && (is_script || found.is_runnable(Path::new(".")))
+        };
+        let named = condition::candidates(&goal.condition).into_iter().filter(is_check);
+        goal.terms.amend(Terms::of_checks(named.map(|found| found.command)));
+        self.set_exactly(goal)
+    }
+
+    /// For the gate, which decides for itself which of the condition's commands are checks.
+    pub(crate) fn set_exactly(&self, Goal { condition, terms }: Goal) -> GoalState {
         let id = format!("{:08x}", fastrand::u32(..));
         let block_cap = terms.rounds.unwrap_or(self.block_cap);
         let goal = GoalState { id, condition, block_cap, terms, ..GoalState::default() };
@@ -155,13 +198,18 @@ impl GoalController {
         self.inner.lock().goal().filter(|goal| goal.phase != Phase::Cleared).cloned()
     }
 
+    /// The same, or one that was cleared.
+    pub(crate) fn latest(&self) -> Option<GoalState> {
+        self.inner.lock().goal().cloned()
+    }
+
     /// The active goal.
     pub fn active(&self) -> Option<GoalState> {
         self.inner.lock().active().cloned()
     }
 
     /// The state to emit as a `goal_status` event, if it has changed since `seen`, which is brought up to date.
-    pub fn changes_since(&self, seen: &mut u64) -> Option<GoalState> {
+    pub(crate) fn changes_since(&self, seen: &mut u64) -> Option<GoalState> {
         let mut inner = self.inner.lock();
         if *seen == inner.revision {
             return None;
@@ -184,20 +232,27 @@ impl GoalController {
         Some(goal.clone())
     }
 
+    /// The same, at the model's price.
+    pub(crate) fn charge(&self, spender: Spender, charge: Charge) -> Spent {
+        let cost = self.prices.cost(&charge.model, &charge.usage);
+        let total = self.record_spend(spender, charge.usage.spent(), cost).map(|goal| goal.spent);
+        Spent { charge, cost, total }
+    }
+
     /// The active goal's first spent budget. Test it before each model call.
     pub fn spent_budget(&self) -> Option<Limit> {
         self.inner.lock().active()?.spent_budget()
     }
 
     /// What is left of the active goal's time budget.
-    pub fn time_left(&self) -> Option<Duration> {
+    pub(crate) fn time_left(&self) -> Option<Duration> {
         let mut inner = self.inner.lock();
         let goal = inner.active()?;
         Duration::try_from_secs_f64((goal.terms.seconds? - goal.spent.seconds).max(0.0)).ok()
     }
 
     /// Counts one block toward the cap, whoever asked for it. Past the cap, the run must end.
-    pub fn count_block(&self) -> Result<(), Limit> {
+    pub(crate) fn count_block(&self) -> Result<(), Limit> {
         self.count_block_in(&mut self.inner.lock())
     }
 
@@ -221,23 +276,60 @@ impl GoalController {
     ///
     /// If the goal is cleared, paused or replaced meanwhile, the verdict is dropped and nothing changes.
     pub async fn evaluate_after_turn(&self, turn: Turn<'_>) -> Decision {
-        let (epoch, goal) = {
-            let mut inner = self.inner.lock();
-            (inner.epoch, inner.active().cloned())
+        let Turn::Finished { conversation, facts } = turn else {
+            return self.working_goal().err().unwrap_or(Decision::Defer);
         };
-        let (goal, conversation, facts) = match (goal, turn) {
-            (None, _) => return Decision::Allow,
-            (Some(goal), _) if goal.phase == Phase::Paused => return Decision::Paused("the goal is paused".into()),
-            (Some(_), Turn::BackgroundWork) => return Decision::Defer,
-            (Some(goal), Turn::Finished { conversation, facts }) => (goal, conversation, facts),
-        };
-        if let Some(limit) = goal.spent_budget() {
-            self.pause();
-            return Decision::Limit(limit);
+        match self.open_round() {
+            Ok(round) => {
+                let verdict = self.ask(&round, conversation, facts, drop).await;
+                self.close_round(&round, facts, verdict)
+            }
+            Err(decision) => decision,
         }
-        let verdict = self.evaluator.evaluate(&goal.condition, conversation, facts).await;
+    }
+
+    fn working_goal(&self) -> Result<OpenRound, Decision> {
         let mut inner = self.inner.lock();
-        if inner.epoch != epoch {
+        match inner.active().cloned() {
+            None => Err(Decision::Allow),
+            Some(goal) if goal.phase == Phase::Paused => Err(Decision::Paused("the goal is paused".into())),
+            Some(goal) => Ok(OpenRound { epoch: inner.epoch, goal }),
+        }
+    }
+
+    /// The error is the decision for a goal that can't be judged now.
+    pub(crate) fn open_round(&self) -> Result<OpenRound, Decision> {
+        let round = self.working_goal()?;
+        let Some(limit) = round.goal.spent_budget() else { return Ok(round) };
+        self.pause();
+        Err(Decision::Limit(limit))
+    }
+
+    /// Asks the evaluator, and counts what that took.
+    pub(crate) async fn ask(
+        &self,
+        round: &OpenRound,
+        conversation: &[Message],
+        facts: &Facts,
+        mut on_spent: impl FnMut(Spent),
+    ) -> Result<Verdict, EvaluatorError> {
+        let goal = &round.goal;
+        let tokens_left = goal.terms.tokens.map(|budget| budget.saturating_sub(goal.spent.tokens));
+        let evaluation = self.evaluator.evaluate_with_usage(&goal.condition, conversation, facts, tokens_left).await;
+        for charge in evaluation.charges {
+            on_spent(self.charge(Spender::Evaluator, charge));
+        }
+        evaluation.verdict
+    }
+
+    pub(crate) fn close_round(
+        &self,
+        round: &OpenRound,
+        facts: &Facts,
+        verdict: Result<Verdict, EvaluatorError>,
+    ) -> Decision {
+        let mut inner = self.inner.lock();
+        if inner.epoch != round.epoch {
             let kept = inner.active().map(|_| Decision::Paused("the goal changed while it was being judged".into()));
             return kept.unwrap_or(Decision::Allow);
         }
@@ -252,7 +344,7 @@ impl GoalController {
         inner.revision += 1;
         let Some(goal) = inner.active() else { return Decision::Allow };
         let mut decision = match verdict {
-            Err(error) => Decision::Error(error),
+            Err(error) => goal.spent_budget().map_or(Decision::Error(error), Decision::Limit),
             Ok(verdict) => {
                 goal.iterations += 1;
                 goal.same_rounds = if same { goal.same_rounds + 1 } else { 1 };

@@ -60,7 +60,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::text::seeded(64))]
+        #![proptest_config(crate::testing::seeded(64))]
         #[test]
         fn the_newest_message_is_always_there_and_all_fits(texts in prop::collection::vec("[a\"\n好]{0,900}", 1..6)) {
             let messages: Vec<_> = texts.iter().map(|text| Message::assistant(format!("<{text}>"))).collect();

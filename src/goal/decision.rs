@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Facts, Finding, GoalState, Limit, Verdict};
+use super::{Facts, Finding, GoalState, Limit, Status, Verdict};
 use crate::text;
 
 pub const STILL_ACTIVE: &str = "[Goal still active]";
@@ -35,6 +35,21 @@ pub enum Decision {
     Error(String),
 }
 
+impl Decision {
+    /// How a round with this decision is recorded, and why. `None` if no round was held.
+    pub(crate) fn ending(&self) -> Option<(Status, &str)> {
+        match self {
+            Self::Allow | Self::Defer => None,
+            Self::Achieved(reason) => Some((Status::Achieved, reason)),
+            Self::Failed(reason) => Some((Status::Failed, reason)),
+            Self::Block { reason, .. } => Some((Status::Block, reason)),
+            Self::Limit(limit) => Some((Status::Limit, &limit.reason)),
+            Self::Paused(reason) => Some((Status::Paused, reason)),
+            Self::Error(reason) => Some((Status::Error, reason)),
+        }
+    }
+}
+
 /// Decides a round. `goal` is as it stood before any block that this round adds.
 pub fn decide(goal: &GoalState, facts: &Facts, verdict: &Verdict) -> Decision {
     let reason = match (verdict.finding, objection(goal, facts, verdict)) {
@@ -57,8 +72,10 @@ fn objection(goal: &GoalState, facts: &Facts, verdict: &Verdict) -> Option<Strin
         Some(format!("`{}` exited {}", check.command, check.exit_code))
     } else if let Some(command) = goal.terms.checks.iter().find(|command| !was_run(command)) {
         Some(format!("`{command}` was not run"))
-    } else if !facts.protected_changed.is_empty() {
-        Some(format!("protected files changed: {}", text::list(&facts.protected_changed, 3)))
+    } else if facts.protected_changed.is_none() && !goal.terms.protect.is_empty() {
+        Some("the protected files were not compared".into())
+    } else if !facts.changed_protected_files().is_empty() {
+        Some(format!("protected files changed: {}", text::list(facts.changed_protected_files(), 3)))
     } else {
         verdict.parts.iter().find(|part| !part.met).map(|part| format!("a part is unmet: {}", part.text))
     }
@@ -82,8 +99,8 @@ fn block_message(goal: &GoalState, facts: &Facts, reason: &str) -> String {
             check.note, check.command, check.exit_code
         );
     }
-    if !facts.protected_changed.is_empty() {
-        let files = text::list(&facts.protected_changed, 50);
+    if !facts.changed_protected_files().is_empty() {
+        let files = text::list(facts.changed_protected_files(), 50);
         let _ = write!(message, "\n\nPut these protected files back as they were: {files}");
     }
     message

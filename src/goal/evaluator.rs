@@ -9,11 +9,12 @@ use std::{
 };
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Facts, Verdict, conversation};
 use crate::{
-    model::{ErrorKind, Message, Model, Observer, Request, StopReason, text_of},
+    model::{Charge, ErrorKind, Message, Model, Observer, Progress, Request, StopReason, text_of},
     text,
 };
 
@@ -39,6 +40,47 @@ pub trait Evaluator: Send + Sync {
         conversation: &[Message],
         facts: &Facts,
     ) -> Result<Verdict, EvaluatorError>;
+
+    /// The same, with the tokens that it took, which count against the goal's budgets. An evaluator that calls a model
+    /// implements this too, and stops retrying once `tokens_left` are spent.
+    async fn evaluate_with_usage(
+        &self,
+        condition: &str,
+        conversation: &[Message],
+        facts: &Facts,
+        _tokens_left: Option<u64>,
+    ) -> Evaluation {
+        Evaluation { verdict: self.evaluate(condition, conversation, facts).await, charges: Vec::new() }
+    }
+}
+
+/// What came of asking an evaluator.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evaluation {
+    /// Its verdict, or why there is none.
+    pub verdict: Result<Verdict, EvaluatorError>,
+    /// Each model call that it made, failed ones too.
+    pub charges: Vec<Charge>,
+}
+
+/// Adds up one evaluation's calls, and passes their progress on.
+struct Bill<'a> {
+    observer: &'a dyn Observer,
+    tokens_left: Option<u64>,
+    charges: Mutex<Vec<Charge>>,
+}
+
+#[async_trait]
+impl Observer for Bill<'_> {
+    async fn notice(&self, progress: Progress) {
+        self.observer.notice(progress).await;
+    }
+
+    fn charge(&self, charge: Charge) -> bool {
+        let mut charges = self.charges.lock();
+        charges.push(charge);
+        self.tokens_left.is_none_or(|left| charges.iter().map(|charge| charge.usage.spent()).sum::<u64>() < left)
+    }
 }
 
 /// An [`Evaluator`] that asks a model.
@@ -72,6 +114,30 @@ impl Evaluator for PromptGoalEvaluator {
         conversation: &[Message],
         facts: &Facts,
     ) -> Result<Verdict, EvaluatorError> {
+        self.evaluate_with_usage(condition, conversation, facts, None).await.verdict
+    }
+
+    async fn evaluate_with_usage(
+        &self,
+        condition: &str,
+        conversation: &[Message],
+        facts: &Facts,
+        tokens_left: Option<u64>,
+    ) -> Evaluation {
+        let bill = Bill { observer: &*self.observer, tokens_left, charges: Mutex::default() };
+        let verdict = self.ask(condition, conversation, facts, &bill).await;
+        Evaluation { verdict, charges: bill.charges.into_inner() }
+    }
+}
+
+impl PromptGoalEvaluator {
+    async fn ask(
+        &self,
+        condition: &str,
+        conversation: &[Message],
+        facts: &Facts,
+        bill: &Bill<'_>,
+    ) -> Result<Verdict, EvaluatorError> {
         let facts = facts.to_json();
         let mut budget = CONVERSATION_BUDGET;
         let mut tries = 0;
@@ -81,7 +147,7 @@ impl Evaluator for PromptGoalEvaluator {
             let max_tokens = self.max_tokens.load(Relaxed);
             let request =
                 Request { system: PROMPT, tools: &[], messages: &[Message::user(data.to_string())], max_tokens };
-            let reply = match self.model.complete(&request, &*self.observer).await {
+            let reply = match self.model.complete(&request, bill).await {
                 Ok(reply) => reply,
                 Err(error) if matches!(error.kind, ErrorKind::Overflow { .. }) && budget > SMALLEST_BUDGET => {
                     budget /= 4;
@@ -89,6 +155,7 @@ impl Evaluator for PromptGoalEvaluator {
                 }
                 Err(error) => return Err(self.error(error)),
             };
+            bill.charge(reply.charge(&request));
             let answer = text_of(&reply.content);
             let fault = match (&reply.stop, answer.parse()) {
                 (StopReason::Refused(why), _) => format!("it declined ({why})"),

@@ -40,8 +40,9 @@ impl CheckResult {
 pub struct Facts {
     /// Each check, run just now. A check of the goal's that is missing here counts as failed.
     pub checks: Vec<CheckResult>,
-    /// Protected files that differ from how they began.
-    pub protected_changed: Vec<String>,
+    /// Protected files that differ from how they began. `None` means that nobody compared them, which blocks a goal
+    /// that protects any.
+    pub protected_changed: Option<Vec<String>>,
     /// Commands named in the condition that nobody ran.
     pub never_run: Vec<String>,
     /// The worker's commands since the goal was set.
@@ -57,6 +58,10 @@ pub struct Facts {
 }
 
 impl Facts {
+    pub(crate) fn changed_protected_files(&self) -> &[String] {
+        self.protected_changed.as_deref().unwrap_or_default()
+    }
+
     /// The facts in at most 8,000 characters, saying what was left out.
     pub fn to_json(&self) -> Value {
         let mut scale = 1.0;
@@ -97,7 +102,7 @@ impl Facts {
             "files": if self.files.is_some() { cut("files", files.collect(), scaled(150)) } else { "unknown".into() },
         });
         for (name, value) in [
-            ("protected_files_changed", cut("protected files", strings(&self.protected_changed), scaled(60))),
+            ("protected_files_changed", cut("protected files", strings(self.changed_protected_files()), scaled(60))),
             ("never_run", cut("commands never run", strings(&self.never_run), scaled(60))),
             ("open_todos_and_tasks", cut("todos and tasks", strings(&self.open_work), scaled(60))),
         ] {

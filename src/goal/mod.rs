@@ -1,6 +1,6 @@
-//! The gate: it decides, each time a worker wants to stop, whether its goal is met.
+//! A goal's terms, and the decision on it. It runs no command and reads no file; [`gate`](crate::gate) does that.
 //!
-//! Nothing here knows of terminals or HTTP, so another harness can use it. Bring an [`Evaluator`] (or give
+//! Use this module if your harness gathers the evidence itself. What you leave out counts against the goal. Bring an [`Evaluator`] (or give
 //! [`PromptGoalEvaluator`] a model), and ask the [`GoalController`] whenever your model stops calling tools:
 //!
 //! ```
@@ -44,18 +44,23 @@ mod decision;
 mod evaluator;
 mod facts;
 mod options;
+mod round;
 mod state;
+mod status;
 mod test_files;
 mod verdict;
 
 pub use commands::{CommandLog, CommandRun};
-pub use controller::{GoalController, Spender, Turn};
+pub(crate) use controller::OpenRound;
+pub use controller::{GoalController, Spender, Spent, Turn};
 pub(crate) use decision::STILL_ACTIVE;
 pub use decision::{Decision, decide};
-pub use evaluator::{Evaluator, EvaluatorError, PromptGoalEvaluator};
+pub use evaluator::{Evaluation, Evaluator, EvaluatorError, PromptGoalEvaluator};
 pub use facts::{CheckResult, Facts};
 pub use options::{Goal, GoalError, Terms};
+pub use round::Round;
 pub use state::{GoalState, Limit, Phase, Spend};
+pub use status::Status;
 pub(crate) use test_files::changed_tests;
 pub use verdict::{Finding, Part, Verdict};
 

@@ -90,6 +90,16 @@ impl Goal {
         Ok(Self { condition: condition.to_owned(), terms })
     }
 
+    /// What must be true.
+    pub fn condition(&self) -> &str {
+        &self.condition
+    }
+
+    /// Its checks, protected files and budgets.
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
     /// An option that stands after the condition began, where it is only words.
     pub(crate) fn stray_option(&self) -> Option<&'static str> {
         let words = self.condition.split('`').step_by(2).flat_map(|prose| prose.split([' ', '\n', '=']));
@@ -193,6 +203,11 @@ impl Terms {
         self.check_timeout = changes.check_timeout.or(self.check_timeout);
     }
 
+    /// Terms of these checks alone.
+    pub(crate) fn of_checks(checks: impl IntoIterator<Item = String>) -> Self {
+        Self { checks: checks.into_iter().collect(), ..Self::default() }
+    }
+
     pub(crate) fn check_time_limit(&self) -> Duration {
         let given = self.check_timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         given.unwrap_or(DEFAULT_CHECK_TIMEOUT)
@@ -290,7 +305,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::seeded(256))]
+        #![proptest_config(crate::testing::seeded(256))]
         #[test]
         fn any_quoted_value_comes_back(check in "[a-z][ -~好]{0,20}", condition in "[a-z好][ -~好]{0,20}[a-z]") {
             let goal: Goal = format!("--check {} {condition}", shlex::try_quote(&check).unwrap()).parse().unwrap();

@@ -4,8 +4,8 @@ use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Part, Terms, options::time_value};
-use crate::text;
+use super::{Part, Spender, Terms, options::time_value};
+use crate::{model::Usage, text};
 
 /// Rounds without any change, after which a goal is going nowhere.
 const STALLED_AFTER: u32 = 3;
@@ -106,7 +106,8 @@ impl Phase {
         matches!(self, Self::Working | Self::Paused)
     }
 
-    pub(crate) fn heading(self) -> &'static str {
+    /// Such as `Goal active`.
+    pub fn heading(self) -> &'static str {
         match self {
             Self::Working | Self::Paused => "Goal active",
             Self::Achieved => "Goal achieved",
@@ -142,6 +143,15 @@ impl GoalState {
         self.same_rounds >= STALLED_AFTER
     }
 
+    /// Brings a copy of the state up to date with a `usage` event, since no `goal_status` event follows one.
+    pub fn take_in(&mut self, spender: Spender, usage: &Usage, total: Spend) {
+        self.duration += total.seconds - self.spent.seconds;
+        self.spent = total;
+        if spender == Spender::Worker {
+            self.tokens = self.tokens.saturating_add(usage.spent());
+        }
+    }
+
     /// The first budget that is spent.
     pub fn spent_budget(&self) -> Option<Limit> {
         let Spend { tokens, cost, seconds } = self.spent;
@@ -170,13 +180,14 @@ impl GoalState {
     }
 
     /// The line that would set this goal anew.
-    pub(crate) fn command_line(&self) -> String {
+    pub fn command_line(&self) -> String {
         let mut terms = self.terms.clone();
         terms.checks.retain(|check| !self.condition.contains(&format!("`{check}`")));
         format!("/goal {terms}{}", self.condition)
     }
 
-    pub(crate) fn elapsed(&self) -> Duration {
+    /// Working time since the goal was set or restored.
+    pub fn elapsed(&self) -> Duration {
         text::seconds(self.duration)
     }
 }

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::text;
 
@@ -41,6 +42,14 @@ pub struct Part {
     pub met: bool,
 }
 
+impl Part {
+    /// A part is met only if it plainly says so.
+    fn read(part: &Value) -> Self {
+        let text = part["text"].as_str().or(part.as_str()).map_or_else(|| part.to_string(), str::to_owned);
+        Self { text: text::brief(&text, 200), met: part["met"] == true }
+    }
+}
+
 impl Verdict {
     /// The condition holds.
     pub fn met(reason: impl Into<String>) -> Self {
@@ -63,7 +72,7 @@ struct Answer {
     #[serde(default)]
     needs_user: bool,
     #[serde(default)]
-    parts: serde_json::Value,
+    parts: Value,
 }
 
 impl FromStr for Verdict {
@@ -84,14 +93,15 @@ impl FromStr for Verdict {
             Answer { ok: true, .. } => Finding::Met,
             Answer { .. } => Finding::NotMet,
         };
-        let mut parts: Vec<Part> = serde_json::from_value(answer.parts).unwrap_or_default();
+        let mut parts = match answer.parts {
+            Value::Null => Vec::new(),
+            Value::Array(parts) => parts.iter().map(Part::read).collect(),
+            _ => return Err("its parts are not a list".into()),
+        };
         if parts.len() > MOST_PARTS {
             // An unmet part blocks, so it must not be the one that is dropped.
             parts.sort_by_key(|part| part.met);
             parts.truncate(MOST_PARTS);
-        }
-        for part in &mut parts {
-            part.text = text::brief(&part.text, 200);
         }
         Ok(Self { finding, reason: text::head_and_tail(answer.reason.trim(), 4000).into_owned(), parts })
     }
@@ -102,12 +112,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_part_that_cannot_be_read_is_unmet_and_hides_no_other() {
+        let parts = r#"[{"text":"a","met":false},{"text":"b","met":null},{"text":"c","met":"true"},"d",{"text":"e","met":true}]"#;
+        let verdict: Verdict = format!(r#"{{"ok":true,"reason":"r","parts":{parts}}}"#).parse().unwrap();
+        let read: Vec<_> = verdict.parts.iter().map(|part| (part.text.as_str(), part.met)).collect();
+        assert_eq!(read, [("a", false), ("b", false), ("c", false), ("d", false), ("e", true)]);
+    }
+
+    #[test]
     fn only_one_clear_object_is_a_verdict() {
-        for answer in [r#"{"ok":true,"reason":"r"}"#, "```json\n{\"ok\":true,\"reason\":\"r\",\"parts\":7}\n```\n"] {
+        for answer in [r#"{"ok":true,"reason":"r"}"#, "```json\n{\"ok\":true,\"reason\":\"r\",\"parts\":null}\n```\n"] {
             assert_eq!(answer.parse(), Ok(Verdict::met("r")));
         }
         for answer in [
             "yes",
+            r#"{"ok":true,"reason":"r","parts":7}"#,
             r#"[true,"r"]"#,
             r#"{"ok":1,"reason":"r"}"#,
             r#"{"ok":true,"reason":" "}"#,

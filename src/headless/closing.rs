@@ -5,12 +5,13 @@ use std::{
     mem,
 };
 
-use super::{Style, print_json, say};
-use crate::{
-    protocol::{Event, Outcome, Question, Status, Summary},
-    report::ReportFile,
+use goalgate::{
+    protocol::{Event, Outcome, Question, Status},
     text,
 };
+
+use super::{Style, print_json, say};
+use crate::view::{ReportFile, Summary};
 
 const KEPT_OUTPUTS: usize = 8;
 

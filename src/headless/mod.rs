@@ -9,14 +9,13 @@ use std::{
 };
 
 pub use closing::Closing;
-use tokio::sync::mpsc;
-
-use crate::{
+use goalgate::{
     protocol::{Answer, Command, Event, Question},
-    session::AgentSession,
-    signals::Signals,
     text,
 };
+use tokio::sync::mpsc;
+
+use crate::{signals::Signals, view::Shown};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
@@ -45,10 +44,15 @@ pub fn is_yes(line: &str) -> bool {
 }
 
 /// Follows the session until its first result.
-pub async fn run(session: &mut AgentSession, style: Style, closing: &mut Closing, signals: &mut Signals) {
+pub async fn run(
+    Shown { session, greeting, .. }: &mut Shown,
+    style: Style,
+    closing: &mut Closing,
+    signals: &mut Signals,
+) {
     let mut progress = progress::ProgressLines::default();
     let mut prompter = Prompter::default();
-    if let Some(greeting) = session.opening.greeting {
+    if let Some(greeting) = greeting {
         say(io::stderr(), greeting);
     }
     loop {

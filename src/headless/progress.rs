@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{
+use goalgate::{
     model::{Block, text_of},
     protocol::{Activity, Event, Origin, Status, subject_of},
     text,

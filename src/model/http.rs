@@ -60,6 +60,7 @@ impl Server {
         let mut url = self.endpoint.url.clone();
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
         let body = serde_json::to_vec(body).map_err(|error| fatal(&error))?;
+        tracing::debug!("POST {}{}: {}", self.endpoint.host(), url.path(), String::from_utf8_lossy(&body));
         let request = client.post(url).header("content-type", "application/json").body(body);
         Ok(match &self.endpoint.key {
             Some(key) => request.bearer_auth(key.value.expose_secret()),
@@ -73,6 +74,8 @@ impl Server {
             let message = format!("can't reach {}: {}; check {address}", self.endpoint.host(), root_cause(&error));
             ModelError::new(ErrorKind::Transient, message)
         })?;
+        let request_id = ["request-id", "x-request-id"].into_iter().find_map(|name| header(response.headers(), name));
+        tracing::info!(status = response.status().as_u16(), request_id, "response");
         let kind = header(response.headers(), "content-type").unwrap_or_default();
         if response.status().is_success() && !kind.contains("json") && !kind.contains("html") {
             return Ok(EventStream::new(response.bytes_stream()));
@@ -87,6 +90,7 @@ impl Server {
         {
             body.extend_from_slice(&chunk);
         }
+        tracing::debug!("refusal: {}", String::from_utf8_lossy(&body));
         let status = response.status().as_u16();
         let headers = response.headers();
         let mut error = ModelError::from_body(Some(status), &String::from_utf8_lossy(&body));
@@ -142,6 +146,7 @@ impl EventStream {
                 ModelError::new(ErrorKind::Transient, format!("the stream broke off: {}", root_cause(&error)))
             })?;
             if let Some(data) = event.data.filter(|data| !data.is_empty()) {
+                tracing::trace!("event: {data}");
                 return Ok(Some(data));
             }
         }

@@ -73,6 +73,13 @@ pub struct Reply {
     pub usage: Usage,
 }
 
+impl Reply {
+    /// What it counts as, with an estimate where the server gave no figures.
+    pub(crate) fn charge(&self, request: &Request<'_>) -> Charge {
+        Charge { model: self.model.clone(), usage: self.usage.or_estimate(request, &self.content) }
+    }
+}
+
 /// Why a reply ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StopReason {

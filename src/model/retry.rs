@@ -71,11 +71,13 @@ impl Model for Retrying {
         loop {
             let mut error = match self.current().complete(request, observer).await {
                 Ok(reply) => {
+                    tracing::debug!(stop = ?reply.stop, usage = ?reply.usage, "reply: {}", serde_json::json!(reply.content));
                     self.server_seen.store(true, Relaxed);
                     return Ok(reply);
                 }
                 Err(error) => error,
             };
+            tracing::warn!(model = self.id(), kind = ?error.kind, "failed: {error}");
             if let Some(usage) = error.usage.take() {
                 let failed = Charge { model: self.id().to_owned(), usage: usage.or_estimate(request, &[]) };
                 if !observer.charge(failed) {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -30,6 +30,21 @@ pub struct Asker {
     audience: Audience,
     open: Mutex<HashMap<u64, oneshot::Sender<Answer>>>,
     last_id: AtomicU64,
+    /// Under a goal the user may be away, so a question doesn't wait for ever.
+    has_goal: AtomicBool,
+}
+
+/// A question that is on show. It is closed however the wait for its answer ends.
+struct OpenQuestion<'a> {
+    asker: &'a Asker,
+    id: u64,
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        self.asker.open.lock().remove(&self.id);
+        self.asker.events.emit(Event::Answered { id: self.id });
+    }
 }
 
 /// Who may say yes.
@@ -41,7 +56,11 @@ pub enum Approver {
 
 impl Asker {
     pub fn new(events: Events, audience: Audience) -> Self {
-        Self { events, audience, open: Mutex::default(), last_id: 0.into() }
+        Self { events, audience, open: Mutex::default(), last_id: 0.into(), has_goal: false.into() }
+    }
+
+    pub fn set_has_goal(&self, has_goal: bool) {
+        self.has_goal.store(has_goal, Relaxed);
     }
 
     /// Asks about something that the user started. Returns `Yes` or `Always`, or else why not.
@@ -65,14 +84,15 @@ impl Asker {
             };
             return Err(format!("Permission denied: {}, and there is nobody to ask ({remedy}).", question.why));
         }
-        let patience = self.events.summary().active_goal().map(|_| self.audience.patience);
+        let patience = self.has_goal.load(Relaxed).then_some(self.audience.patience);
         let id = self.last_id.fetch_add(1, Relaxed) + 1;
         let (sender, receiver) = oneshot::channel();
         self.open.lock().insert(id, sender);
         let timeout = patience.map(|patience| patience.as_secs_f64());
-        self.events.emit(Event::Question(Question { id, timeout, ..question })).await;
+        self.events.emit(Event::Question(Question { id, timeout, ..question }));
+        let shown = OpenQuestion { asker: self, id };
         let answer = tokio::time::timeout(patience.unwrap_or(Duration::MAX), receiver).await;
-        self.events.emit(Event::Answered { id }).await;
+        drop(shown);
         match answer {
             Ok(Ok(Answer::No(note))) if note.trim().is_empty() => Err("Permission denied by user".into()),
             Ok(Ok(Answer::No(note))) => Err(format!("Permission denied by user: {note}")),

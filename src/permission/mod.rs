@@ -3,7 +3,10 @@
 mod asker;
 mod rules;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::Ordering::Relaxed,
+};
 
 pub use asker::{Approver, Asker, Audience};
 use async_trait::async_trait;
@@ -16,7 +19,7 @@ use crate::{
     config::Settings,
     disk,
     exec::{Confinement, Sandbox},
-    protocol::{Answer, Event, Question},
+    protocol::{Answer, Question},
     shell::{Risk, Script, classify},
     text,
 };
@@ -85,7 +88,9 @@ impl Permissions {
             Ruling::Deny(format!("Permission denied by rule: {}", rule.text))
         } else if let Some(rule) = self.ask.iter().find(applies) {
             Ruling::MustAsk(format!("the rule {} says to ask", rule.text))
-        } else if allow.iter().any(|rule| rule.names_tool(tool)) || allowed(&allow) {
+        } else if !matches!(own, Ruling::MustAsk(_))
+            && (allow.iter().any(|rule| rule.names_tool(tool)) || allowed(&allow))
+        {
             Ruling::Allow
         } else {
             own
@@ -167,7 +172,7 @@ impl Permissions {
     async fn decide(&self, call: &Call<'_>, effect: &Effect, subject: &str) -> Result<(), String> {
         let by_name = |own| self.weigh(call.name, |_| false, |_| false, own);
         let ruling = match effect {
-            Effect::Run(line, _) => self.rule_on_command(line),
+            Effect::Run(line, _) => by_name(self.rule_on_command(line)),
             Effect::Read(path) => self.rule_on_path(call, path, Access::Read),
             Effect::Write(path) => self.rule_on_path(call, path, Access::Edit),
             Effect::Internal => by_name(Ruling::Allow),
@@ -184,7 +189,10 @@ impl Permissions {
         };
         let question = Question { rule: rule.clone(), ..Question::new(subject, why) };
         let approver = if leaves_sandbox { Approver::PersonOnly } else { Approver::PersonOrFlag };
-        if self.asker.ask_for(call.context, question, approver).await? == Answer::Always {
+        call.context.was_left_asking.store(true, Relaxed);
+        let answer = self.asker.ask_for(call.context, question, approver).await;
+        call.context.was_left_asking.store(false, Relaxed);
+        if answer? == Answer::Always {
             self.allow.write().extend(rule.and_then(|rule| Rule::parse(&rule, RuleKind::Allows, &self.home).ok()));
         }
         Ok(())
@@ -206,7 +214,7 @@ impl Hook for Permissions {
         };
         let decision = self.decide(call, &effect, &subject).await;
         if decision.is_err() {
-            call.context.events.for_session().emit(Event::Denied { subject: text::brief(&subject, 200) }).await;
+            call.context.report_denial(&text::brief(&subject, 200));
         }
         decision
     }

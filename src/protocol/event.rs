@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, PlanView, Round, TaskView, Todo};
+use super::{Outcome, PlanView, Round, Status, TaskView, Todo};
 use crate::{
     goal::{Change, CheckResult, CommandRun, GoalState, Spend, Spender},
     model::{Block, Message, ToolUse, Usage},
@@ -14,6 +14,12 @@ use crate::{
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Event {
+    /// The first event of every session. `goalgate --resume ID` reopens it.
+    SessionStarted { id: String },
+    /// The command with this id, which `request` returned, was taken or refused. `run` is the run that it starts or joins.
+    Served { command: u64, run: Option<u64>, refusal: Option<String> },
+    /// A run of the worker ended. Unlike `Result`, this comes for a run that another has replaced too.
+    RunEnded { run: u64, status: Status },
     /// A user message joined the history.
     User { origin: Origin, text: String },
     /// More of the reply being written.
@@ -40,11 +46,14 @@ pub enum Event {
     Prefix { digest: String },
     /// A command ended, whichever agent ran it.
     CommandRan(CommandRun),
-    /// A file tool wrote this file, at this time in milliseconds since 1970.
+    /// A file tool wrote this file, at this time in milliseconds since 1970, in this worktree if not in the project's
+    /// own tree.
     FileWritten {
         #[serde(flatten)]
         change: Change,
         at_ms: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        worktree: Option<String>,
     },
     /// The user put the files back as they were at this round.
     Rewound { round: u32 },
@@ -102,7 +111,10 @@ impl Event {
     /// Whether the log keeps it. The rest only matter to someone watching.
     pub(crate) fn is_lasting(&self) -> bool {
         match self {
-            Self::TextDelta { .. }
+            Self::SessionStarted { .. }
+            | Self::Served { .. }
+            | Self::RunEnded { .. }
+            | Self::TextDelta { .. }
             | Self::ThinkingDelta { .. }
             | Self::Discarded
             | Self::ToolStarted { .. }
@@ -131,7 +143,7 @@ impl Event {
 }
 
 /// The argument that says most about a call, for showing beside the tool's name.
-pub(crate) fn subject_of(call: &ToolUse) -> String {
+pub fn subject_of(call: &ToolUse) -> String {
     const TELLING: [&str; 10] =
         ["command", "pattern", "path", "name", "subject", "description", "to", "teammate", "task_id", "job_id"];
     if let Some(subject) = TELLING.iter().find_map(|field| call.input[field].as_str()) {
@@ -186,7 +198,8 @@ pub struct ToolOutput {
 }
 
 impl ToolOutput {
-    pub(crate) fn error(content: impl Into<String>) -> Self {
+    /// A result that says why the call failed.
+    pub fn error(content: impl Into<String>) -> Self {
         Self { content: content.into(), is_error: true, ..Self::default() }
     }
 }

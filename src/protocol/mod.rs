@@ -2,15 +2,13 @@
 
 mod command;
 mod event;
-pub(crate) mod lead_in;
+pub mod lead_in;
 mod outcome;
-mod summary;
 mod work;
 
-pub(crate) use command::SLASH_COMMANDS;
-pub use command::{Answer, Command};
-pub(crate) use event::subject_of;
-pub use event::{Activity, Event, Format, Origin, Question, ToolOutput};
-pub use outcome::{Outcome, Round, Status};
-pub(crate) use summary::{GoalProgress, State, Summary, helper_of};
+pub use command::{Answer, Command, SLASH_COMMANDS};
+pub use event::{Activity, Event, Format, Origin, Question, ToolOutput, subject_of};
+pub use outcome::Outcome;
 pub use work::{PlanView, Stage, TaskView, Todo};
+
+pub use crate::goal::{Round, Status};

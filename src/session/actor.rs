@@ -1,237 +1,246 @@
-//! The session's task: it runs one thing at a time, and aborts it by dropping it.
+//! The session's task. It does one thing at a time with the lead, and stops it by dropping it.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
-use tokio::{sync::mpsc, task::JoinSet, time::sleep};
+use tokio::{sync::mpsc, time::sleep};
 
-use super::router::{Action, CommandRouter, Dispatch, NO_GOAL};
+use super::{
+    assemble::Services,
+    intake::Intake,
+    rewind,
+    router::{Action, CommandRouter, Dispatch, NO_GOAL, set_may_ask},
+};
 use crate::{
-    agent::Agent,
-    goal::Phase,
+    agent::{Agent, History},
+    goal::{Limit, Phase},
     protocol::{Activity, Command, Event, Origin, Outcome, Status},
-    store::SessionDir,
+    store::prune_now_and_then,
 };
 
 pub struct SessionActor {
+    services: Arc<Services>,
     lead: Agent,
-    front: Front,
+    intake: Intake,
+    /// After the user has stopped the work, what is in the inbox waits for them.
+    is_held: bool,
 }
 
-/// The side that faces the front end. It is apart from the agent so that it can work while the agent does.
-struct Front {
-    router: CommandRouter,
-    commands: mpsc::Receiver<Command>,
-    side_tasks: JoinSet<Dispatch>,
-}
-
-enum Aborted {
+/// Why something was dropped before its end.
+enum Stopped {
     By(Action),
-    OutOfTime(Outcome),
+    OutOfTime(Limit),
 }
 
-impl Front {
-    async fn next_command(&mut self) -> Command {
-        self.commands.recv().await.unwrap_or(Command::Quit)
+/// Runs `work` while serving commands, until it ends or one of them needs the agent.
+async fn run_interruptible<T>(intake: &mut Intake, work: impl Future<Output = T>) -> Result<T, Stopped> {
+    tokio::select! {
+        biased;
+        stopped = serve_meanwhile(intake) => Err(stopped),
+        done = work => Ok(done),
     }
+}
 
-    /// Runs `work` while serving commands, until it ends or one of them needs the agent.
-    async fn run_interruptible<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Aborted> {
+async fn serve_meanwhile(intake: &mut Intake) -> Stopped {
+    let services = intake.router.services.clone();
+    let gate = &services.gate;
+    loop {
+        let is_working = gate.active().is_some_and(|goal| goal.phase == Phase::Working);
+        // A paused goal's clock starts when the agent reads its mail, and its budget is tested right after.
+        let time_left = gate.time_left().filter(|left| is_working || !left.is_zero());
         tokio::select! {
-            biased;
-            aborted = self.serve_while_busy() => Err(aborted),
-            done = work => Ok(done),
-        }
-    }
-
-    async fn serve_while_busy(&mut self) -> Aborted {
-        let services = self.router.services.clone();
-        let controller = &services.gate.controller;
-        loop {
-            let is_working = controller.active().is_some_and(|goal| goal.phase == Phase::Working);
-            // A paused goal's clock starts when the agent reads its mail, and its budget is tested right after.
-            let time_left = controller.time_left().filter(|left| is_working || !left.is_zero());
-            let served = tokio::select! {
-                command = self.commands.recv() => self.router.serve(command.unwrap_or(Command::Quit)).await,
-                Some(Ok(served)) = self.side_tasks.join_next() => served,
-                () = sleep(time_left.unwrap_or_default()), if time_left.is_some() => {
-                    let Some(limit) = controller.spent_budget() else { continue };
-                    return Aborted::OutOfTime(limit.into());
-                }
-            };
-            match served {
-                Dispatch::Start(Action::Work(_)) | Dispatch::Silently => {}
-                Dispatch::Start(task) => return Aborted::By(task),
-                Dispatch::SideTask(work) => {
-                    self.side_tasks.spawn(work);
-                }
+            dispatch = intake.next(true) => match dispatch {
+                Dispatch::Start(Action::Work(_)) | Dispatch::Silently | Dispatch::Deferred => {}
+                Dispatch::Start(action) => return Stopped::By(action),
                 Dispatch::Done(outcome) if outcome.reason.is_empty() => {}
-                Dispatch::Done(outcome) => services.events.emit(Event::notice(outcome.reason)).await,
+                Dispatch::Done(outcome) => services.events.emit(Event::notice(outcome.reason)),
+            },
+            () = sleep(time_left.unwrap_or_default()), if time_left.is_some() => {
+                if let Some(limit) = gate.spent_budget() {
+                    return Stopped::OutOfTime(limit);
+                }
             }
         }
     }
 }
 
 impl SessionActor {
-    pub fn new(lead: Agent, router: CommandRouter, commands: mpsc::Receiver<Command>) -> Self {
-        Self { lead, front: Front { router, commands, side_tasks: JoinSet::new() } }
+    pub fn new(services: Arc<Services>, history: History, commands: mpsc::Receiver<(u64, Command)>) -> Self {
+        let (mut lead, extensions) = services.lead_agent();
+        lead.history = history;
+        let intake = Intake::new(CommandRouter { services: services.clone(), extensions }, commands);
+        Self { services, lead, intake, is_held: false }
     }
 
     pub async fn serve(mut self) {
-        let services = self.front.router.services.clone();
-        if !self.lead.history.open_calls().is_empty() {
-            services.gate.account_for_crash().await;
-            self.lead.answer_open_calls().await;
-        }
+        self.recover().await;
         let mut next = None;
-        // After the user has stopped the work, a job's result waits for them.
-        let mut held = false;
         loop {
-            let step = match next.take() {
-                Some(step) => step,
-                None => self.wait(held).await,
+            let action = match next.take() {
+                Some(action) => action,
+                None => self.wait_for_action().await,
             };
-            let result = match step {
-                Dispatch::Silently => continue,
-                Dispatch::Start(Action::Quit) => break,
-                Dispatch::Done(outcome) => Ok(outcome),
-                Dispatch::SideTask(work) => {
-                    services.events.emit(Event::Activity(Activity::Working)).await;
-                    match self.front.run_interruptible(work).await {
-                        Ok(step) => {
-                            next = Some(step);
-                            continue;
-                        }
-                        Err(aborted) => Err(aborted),
-                    }
-                }
-                Dispatch::Start(task) => {
-                    held = matches!(task, Action::Pause | Action::Clear | Action::Rewind(_));
-                    self.perform(task).await
-                }
-            };
-            next = self.conclude(result).await.map(Dispatch::Start);
+            if matches!(action, Action::Quit) {
+                break;
+            }
+            self.is_held = matches!(action, Action::Pause | Action::Clear | Action::Rewind(_));
+            match self.perform(action).await {
+                Ok(outcome) => self.report(outcome),
+                Err(Stopped::OutOfTime(limit)) => self.report(limit.into()),
+                Err(Stopped::By(action)) => next = Some(action),
+            }
         }
         self.shut_down().await;
     }
 
-    /// Reports how something ended. Returns the task that cut it short, if one did.
-    async fn conclude(&mut self, result: Result<Outcome, Aborted>) -> Option<Action> {
+    /// Mends what a killed process left behind.
+    async fn recover(&mut self) {
+        let Services { gate, events, .. } = &*self.services;
+        if let Err(error) = gate.recover().await {
+            events.emit(Event::notice(format!("A change to the files was cut off, and can't be finished: {error}")));
+        }
+        if !self.lead.history.open_calls().is_empty() {
+            gate.after_crash().await;
+            self.lead.answer_open_calls();
+        }
+    }
+
+    /// Serves commands while the lead is idle, until there is something for it to do.
+    async fn wait_for_action(&mut self) -> Action {
+        let Services { gate, events, lead, .. } = &*self.services.clone();
+        loop {
+            // A `!command` that was typed while idle ends before a message that was typed after it is sent.
+            let waits_for_side_task = events.activity() != Activity::Idle;
+            let has_goal = gate.active().is_some();
+            let is_held = self.is_held;
+            // An idle session's goal is paused. Only the user may go on with it, so no job or schedule wakes the lead.
+            let wakes = |origin| match origin {
+                Origin::User | Origin::Goal => !is_held,
+                Origin::Schedule => !has_goal,
+                Origin::Background => !has_goal && !is_held,
+                Origin::Gate | Origin::Note => false,
+            };
+            let dispatch = tokio::select! {
+                biased;
+                dispatch = self.intake.next(false) => dispatch,
+                origin = lead.inbox.wait_for(wakes), if !waits_for_side_task => return Action::Work(origin),
+            };
+            let still_waits = waits_for_side_task && self.intake.has_side_tasks();
+            match dispatch {
+                Dispatch::Silently => {}
+                Dispatch::Deferred => events.set_activity(Activity::Working),
+                Dispatch::Start(Action::Work(_)) if still_waits => self.is_held = false,
+                Dispatch::Start(action) => return action,
+                Dispatch::Done(outcome) if !still_waits => self.report(outcome),
+                Dispatch::Done(outcome) if outcome.reason.is_empty() => {}
+                Dispatch::Done(outcome) => events.emit(Event::notice(outcome.reason)),
+            }
+        }
+    }
+
+    /// Says that the session is idle again.
+    fn report(&mut self, outcome: Outcome) {
+        self.record_notes();
+        self.services.events.emit(Event::Result(outcome));
+    }
+
+    /// A note wakes nobody, and would be lost with the process if it stayed in the inbox.
+    fn record_notes(&mut self) {
         while let Some((origin, text)) = self.lead.context.inbox.take_if(|origin| origin == Origin::Note) {
-            self.lead.record(Event::User { origin, text }).await;
-        }
-        let events = &self.lead.context.events;
-        match result {
-            Ok(outcome) | Err(Aborted::OutOfTime(outcome)) => {
-                events.emit(Event::Result(outcome)).await;
-                None
-            }
-            Err(Aborted::By(task)) => {
-                if matches!(task, Action::Quit) && events.summary().is_busy() {
-                    let outcome = Outcome::new(Status::Interrupted, "stopped before it was done");
-                    events.emit(Event::Result(Outcome { text: self.lead.turn.text().into(), ..outcome })).await;
-                }
-                Some(task)
-            }
+            self.lead.record(Event::User { origin, text });
         }
     }
 
-    async fn shut_down(&mut self) {
-        self.front.side_tasks.shutdown().await;
-        let CommandRouter { services, extensions, .. } = &self.front.router;
-        for extension in extensions {
-            extension.close().await;
-        }
-        services.commands.jobs.stop_all(&services.events).await;
-        let dirs = services.settings.dirs.clone();
-        let has_goal = services.events.summary().goal.is_some();
-        let log = services.events.log().file();
-        let tidy = move || {
-            if has_goal && let Some(log) = log {
-                let _ = log.sync_data();
-            }
-            SessionDir::prune_now_and_then(&dirs);
-        };
-        let _ = tokio::task::spawn_blocking(tidy).await;
-    }
-
-    async fn wait(&mut self, held: bool) -> Dispatch {
-        let inbox = self.lead.context.inbox.clone();
-        let has_goal = self.front.router.services.gate.controller.active().is_some();
-        // An idle session's goal is paused, and only the user may go on with it.
-        let wakes = |origin| match origin {
-            Origin::User | Origin::Goal => !held,
-            Origin::Schedule => !has_goal,
-            Origin::Background => !has_goal && !held,
-            Origin::Gate | Origin::Note => false,
-        };
-        tokio::select! {
-            biased;
-            command = self.front.next_command() => self.front.router.serve(command).await,
-            origin = inbox.wait_for(wakes) => Dispatch::Start(Action::Work(origin)),
-        }
-    }
-
-    async fn perform(&mut self, task: Action) -> Result<Outcome, Aborted> {
-        let services = self.front.router.services.clone();
-        let gate = &services.gate;
-        let events = &services.events;
-        match task {
+    async fn perform(&mut self, action: Action) -> Result<Outcome, Stopped> {
+        let services = self.services.clone();
+        let Services { gate, events, lead, .. } = &*services;
+        let was_busy = events.activity() != Activity::Idle;
+        let forget_goals_mail = || while lead.inbox.take_if(|origin| origin == Origin::Goal).is_some() {};
+        match action {
             Action::Work(origin) => self.work(origin).await,
             Action::SetGoal(goal) => {
-                while self.lead.context.inbox.take_if(|origin| origin == Origin::Goal).is_some() {}
-                self.lead.context.inbox.post(Origin::Goal, gate.set(*goal).await);
+                forget_goals_mail();
+                lead.inbox.post(Origin::Goal, gate.set(*goal).condition);
                 self.work(Origin::Goal).await
             }
             Action::Clear => {
-                let answer = gate.controller.clear().map_or(NO_GOAL.into(), |goal| goal.to_string());
-                gate.publish().await;
-                events.emit(Event::output(answer)).await;
+                forget_goals_mail();
+                events.emit(Event::output(gate.clear().map_or(NO_GOAL.into(), |goal| goal.to_string())));
                 // A run that was given up halfway is no success.
-                Ok(if events.summary().is_busy() { Outcome::new(Status::Interrupted, "") } else { Outcome::done() })
+                Ok(if was_busy { Outcome::new(Status::Interrupted, "") } else { Outcome::done() })
             }
-            Action::Pause | Action::Quit => Ok(match gate.controller.active() {
-                Some(goal) => {
-                    events.emit(Event::output(format!("Goal paused: {}", goal.condition))).await;
-                    Outcome::new(Status::Paused, "")
-                }
-                None if events.summary().is_busy() => Outcome::new(Status::Interrupted, "stopped by the user"),
-                None => Outcome::new(Status::Interrupted, ""),
-            }),
+            Action::Pause | Action::Quit => {
+                self.intake.stop_side_tasks().await;
+                Ok(match gate.active() {
+                    Some(goal) => {
+                        events.emit(Event::output(format!("Goal paused: {}", goal.condition)));
+                        Outcome::new(Status::Paused, "")
+                    }
+                    None => Outcome::new(Status::Interrupted, if was_busy { "stopped by the user" } else { "" }),
+                })
+            }
             Action::Rewind(round) => {
-                let rewound = self.front.run_interruptible(gate.rewind(round, &mut self.lead)).await?;
-                Ok(rewound.err().unwrap_or_else(Outcome::done))
+                Ok(match run_interruptible(&mut self.intake, rewind::confirm(&services, round)).await? {
+                    // No command is served meanwhile, since half a rewind is worse than either whole.
+                    Ok(changes) => rewind::carry_out(&services, round, &changes, &mut self.lead).await,
+                    Err(outcome) => outcome,
+                })
             }
             Action::Compact(_) if self.lead.history.messages().is_empty() => {
                 Ok(Outcome::refused("there is nothing to compact yet"))
             }
             Action::Compact(focus) => {
-                events.set_activity(Activity::Working).await;
-                self.front.run_interruptible(services.compaction.compact(&mut self.lead, Some(&focus))).await?;
+                events.set_activity(Activity::Working);
+                run_interruptible(&mut self.intake, services.compaction.compact(&mut self.lead, Some(&focus))).await?;
                 Ok(Outcome::done())
             }
         }
     }
 
-    async fn work(&mut self, origin: Origin) -> Result<Outcome, Aborted> {
-        if origin != Origin::Background {
-            self.lead.context.may_ask.store(origin.is_query(), Relaxed);
-        }
+    /// One run of the lead. However it ends, it is cleaned up here and nowhere else.
+    async fn work(&mut self, origin: Origin) -> Result<Outcome, Stopped> {
         let context = self.lead.context.clone();
-        let run = async {
+        set_may_ask(&context, origin);
+        let run = self.intake.begin_run();
+        let lead = &mut self.lead;
+        let work = async {
             // Work that the user has just started in the background needs no model call until it has news.
             while !context.inbox.has_news() && context.inbox.is_outstanding() {
-                context.events.set_activity(Activity::Waiting).await;
+                context.events.set_activity(Activity::Waiting);
                 context.inbox.wait().await;
             }
-            self.lead.run().await
+            lead.run().await
         };
-        match self.front.run_interruptible(run).await {
-            Ok(outcome) | Err(Aborted::OutOfTime(outcome)) => Ok(self.lead.end(outcome).await),
-            Err(aborted) => {
-                self.lead.context.events.emit(Event::Discarded).await;
-                self.lead.end(Outcome::new(Status::Interrupted, "")).await;
-                Err(aborted)
+        let (outcome, stopped_by) = match run_interruptible(&mut self.intake, work).await {
+            Ok(outcome) => (outcome, None),
+            Err(Stopped::OutOfTime(limit)) => (limit.into(), None),
+            Err(Stopped::By(action)) => {
+                context.events.emit(Event::Discarded);
+                (Outcome::new(Status::Interrupted, ""), Some(action))
             }
+        };
+        let outcome = self.lead.end(outcome).await;
+        self.record_notes();
+        self.intake.end_run();
+        context.events.emit(Event::RunEnded { run, status: outcome.status });
+        stopped_by.map_or(Ok(outcome), |action| Err(Stopped::By(action)))
+    }
+
+    async fn shut_down(&mut self) {
+        let Services { gate, events, bash, settings, .. } = &*self.services.clone();
+        self.intake.stop_side_tasks().await;
+        if events.activity() != Activity::Idle {
+            let outcome = Outcome::new(Status::Interrupted, "stopped before it was done");
+            self.report(Outcome { text: self.lead.turn.text().into(), ..outcome });
         }
+        for extension in &self.intake.router.extensions {
+            extension.close().await;
+        }
+        bash.jobs.stop_all(events).await;
+        if gate.goal().is_some() {
+            events.sync().await;
+        }
+        gate.close();
+        let dirs = settings.dirs.clone();
+        let _ = tokio::task::spawn_blocking(move || prune_now_and_then(&dirs)).await;
     }
 }

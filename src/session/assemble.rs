@@ -2,14 +2,15 @@
 
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
+
 use super::{
-    Options, SessionError,
-    gate::{Gate, Guard},
-    meter::Metered,
+    SessionError, builder::Parts, gate_host::SessionHost, goal_hook::GoalHook, guard::Guard, meter::Metered,
+    stored::Restored,
 };
 use crate::{
     agent::{
-        Agent, AgentSpec, Compaction, Context, Events, Extension, Hook, ProgressEmitter, RepeatLimit, Spawner,
+        Agent, AgentSpec, AnyTool, Compaction, Context, Events, Extension, Hook, ProgressEmitter, RepeatLimit, Spawner,
         ToolRegistry, ToolSet, TurnLimit, Window,
     },
     config::Settings,
@@ -20,14 +21,16 @@ use crate::{
         mcp::Mcp,
         schedule::{ScheduleScope, Schedules},
         team::Team,
-        workflow::{GoalDiff, Library, Workflows},
+        workflow::{Library, Workflows},
     },
-    goal::{GoalController, PromptGoalEvaluator, Spender},
+    gate::{Attribution, Gate, WorkLog},
+    goal::PromptGoalEvaluator,
     model::{Models, catalog},
     permission::{Asker, Audience, Permissions},
     protocol::Event,
     store::SessionDir,
     tools::{self, BashTool, Jobs},
+    workspace::Project,
 };
 
 const WORKER_PROMPT: &str = include_str!("../../assets/prompts/worker.md");
@@ -35,86 +38,87 @@ const WORKER_PROMPT: &str = include_str!("../../assets/prompts/worker.md");
 /// What all of a session's agents share.
 pub struct Services {
     pub settings: Settings,
+    pub models: Models,
     pub events: Events,
     pub gate: Arc<Gate>,
     pub permissions: Arc<Permissions>,
-    pub commands: BashTool,
+    pub bash: BashTool,
     pub compaction: Arc<Compaction>,
+    pub lead: Arc<Context>,
+    project: Project,
     scripts: Arc<Scripts>,
+    goal_hook: Arc<GoalHook>,
+    todos: Arc<knowledge::Todos>,
     schedules: ScheduleScope,
+    hosts_tools: Vec<Arc<dyn AnyTool>>,
+    hosts_hooks: Vec<Arc<dyn Hook>>,
     /// Read when the first agent is made.
     instructions: OnceLock<Instructions>,
-    worker: Metered,
     window: Arc<Window>,
 }
 
 impl Services {
-    pub fn new(
-        settings: Settings,
-        models: Models,
-        options: &Options,
-        session: SessionDir,
-        events: Events,
-    ) -> Result<Self, SessionError> {
-        let sandbox =
-            SandboxOptions { off: !options.sandbox, offline: options.offline, writable: options.allow_write.clone() };
+    pub fn new(parts: Parts, session: SessionDir, restored: Restored, events: Events) -> Result<Self, SessionError> {
+        let Parts { settings, models, options, tools, hooks } = parts;
+        let project = Project::of(&settings);
+        let sandbox = SandboxOptions { off: !options.sandbox, offline: options.offline, writable: options.allow_write };
         let executor = Arc::new(Executor::new(&settings, sandbox)?);
-        let readable = vec![session.outputs(), settings.dirs.project(&settings.folder).join("worktrees")];
-        let asker = Asker::new(
-            events.clone(),
-            Audience { attended: options.attended, says_yes: options.yes, patience: options.ask_timeout },
-        );
+        let audience = Audience { attended: options.attended, says_yes: options.yes, patience: options.ask_timeout };
+        let readable = vec![session.outputs(), project.data("worktrees")];
         let permissions =
-            Arc::new(Permissions::new(&settings, asker, &executor.sandbox, readable).map_err(SessionError::Rule)?);
-        let commands = BashTool {
-            executor,
-            jobs: Jobs::default(),
-            session: session.clone(),
-            main_folder: settings.folder.clone(),
-        };
+            Permissions::new(&settings, Asker::new(events.clone(), audience), &executor.sandbox, readable);
+        let permissions = Arc::new(permissions.map_err(SessionError::Rule)?);
 
-        let prices = catalog::Prices(settings.file.prices.clone());
-        let metered = |model, spender, controller| Metered {
-            agent: None,
-            model,
-            spender,
-            controller,
-            prices: prices.clone(),
-            events: events.clone(),
-        };
-        let controller = Arc::new_cyclic(|controller| {
-            let evaluator =
-                PromptGoalEvaluator::new(Arc::new(metered(models.evaluator, Spender::Evaluator, controller.clone())));
-            GoalController::new(evaluator.observed_by(ProgressEmitter::quiet(&events)), settings.block_cap)
-        });
+        let work = WorkLog::default();
+        let lead = Context::new("lead", project.tree().clone(), events.clone(), work.clone(), true);
+        let evaluator = PromptGoalEvaluator::new(models.evaluator.clone()).observed_by(ProgressEmitter::quiet(&events));
+        let gate = Gate::builder(&settings, evaluator)
+            .host(Arc::new(SessionHost { lead: lead.clone(), permissions: permissions.clone() }))
+            .attribution(Attribution::Tracked)
+            .executor(executor.clone())
+            .in_session(work, session.goals())
+            .restore(restored.gate);
+        let gate = Arc::new(gate.build()?);
+        permissions.asker.set_has_goal(gate.active().is_some());
+
         let window = settings.context_window.or_else(|| Some(catalog::lookup(models.worker.id())?.window));
         Ok(Self {
-            worker: metered(models.worker, Spender::Worker, Arc::downgrade(&controller)),
             window: Arc::new(Window::new(window)),
-            gate: Arc::new(Gate::new(controller, events.clone(), permissions.clone(), commands.clone(), &settings)),
             scripts: Arc::new(Scripts {
                 groups: settings.file.hooks.clone(),
-                executor: commands.executor.clone(),
+                executor: executor.clone(),
                 permissions: permissions.clone(),
                 events: events.clone(),
                 session: session.clone(),
                 project: settings.folder.clone(),
-                halted: Default::default(),
+                halted: Mutex::default(),
             }),
+            goal_hook: Arc::new(GoalHook {
+                gate: gate.clone(),
+                events: events.clone(),
+                briefed: restored.briefed.into(),
+            }),
+            todos: Arc::new(knowledge::Todos::new(restored.todos)),
+            bash: BashTool { executor, jobs: Jobs::default(), session: session.clone() },
             instructions: OnceLock::new(),
             schedules: if options.takes_up_schedules { ScheduleScope::All } else { ScheduleScope::Own(Vec::new()) },
             compaction: Arc::new(Compaction { session }),
+            hosts_tools: tools,
+            hosts_hooks: hooks,
             settings,
+            models,
             events,
+            gate,
             permissions,
-            commands,
+            lead,
+            project,
         })
     }
 
     fn base_tools(&self) -> ToolRegistry {
         let permissions = self.permissions.clone();
         let hidden: tools::Hidden = Arc::new(move |path, folder| permissions.hides(path, folder));
-        tools::base(&self.commands, &hidden)
+        tools::base(&self.bash, &hidden)
     }
 
     fn instructions(&self) -> &Instructions {
@@ -136,81 +140,99 @@ impl Services {
         tools: ToolRegistry,
         own: Vec<Arc<dyn Hook>>,
     ) -> Agent {
-        // The user's scripts come first, so that permissions judge the call as they leave it.
-        let mut hooks: Vec<Arc<dyn Hook>> =
-            vec![self.scripts.clone(), self.permissions.clone(), Arc::new(Guard(self.gate.clone()))];
+        // Hooks that may change a call come first, so that permissions judge it as they leave it.
+        let mut hooks: Vec<Arc<dyn Hook>> = vec![self.scripts.clone()];
+        hooks.extend(self.hosts_hooks.iter().cloned());
+        hooks.push(self.permissions.clone());
+        hooks.push(Arc::new(Guard(self.gate.clone())));
         hooks.push(Arc::new(RepeatLimit::new(self.settings.repeat_limit)));
         hooks.extend(own);
         // Last, so that it measures what the others have added.
         hooks.push(self.compaction.clone());
-        let model = Arc::new(Metered { agent: name, ..self.worker.clone() });
+        let model = Arc::new(Metered {
+            agent: name,
+            model: self.models.worker.clone(),
+            gate: self.gate.clone(),
+            events: self.events.clone(),
+        });
         Agent::new(context, model, self.window.clone(), self.events.mask(&system), tools, hooks)
     }
 
-    fn extensions(self: &Arc<Self>, lead: &Arc<Context>, tools: &ToolRegistry) -> Vec<Arc<dyn Extension>> {
+    fn extensions(self: &Arc<Self>, tools: &ToolRegistry) -> Vec<Arc<dyn Extension>> {
+        let Self { lead, project, gate, permissions, .. } = &**self;
         let Settings { folder, dirs, file, workflows, .. } = &self.settings;
-        let data = dirs.project(folder);
-        let executor = &self.commands.executor;
-        let gate = self.gate.clone();
-        let diff: GoalDiff = Box::new(move || {
-            let gate = gate.clone();
-            Box::pin(async move { gate.patch(None).await.map_err(|outcome| outcome.reason) })
-        });
-        let library = Arc::new(Library::new(workflows.clone()));
-        let journals = data.join("workflows");
+        let BashTool { executor, session, .. } = &self.bash;
         vec![
-            Arc::new(knowledge::Todos::new(self.events.clone())),
-            Arc::new(knowledge::Memory { folder: data.join("memory") }),
+            self.todos.clone(),
+            Arc::new(knowledge::Memory { folder: project.data("memory") }),
             Arc::new(Mcp::new(file.mcp_servers.clone(), executor.clone(), folder.clone(), tools.clone())),
-            Team::new(self.clone(), self.permissions.clone(), executor.clone(), lead, &data),
-            Arc::new(Schedules::new(data.join("schedules"), lead, self.schedules.clone())),
+            Team::new(
+                self.clone(),
+                permissions.clone(),
+                executor.clone(),
+                lead,
+                gate.clone(),
+                project,
+                session.id.clone(),
+            ),
+            Arc::new(Schedules::new(project.data("schedules"), lead, self.schedules.clone())),
             Arc::new(Workflows {
-                library,
+                library: Arc::new(Library::new(workflows.clone())),
                 spawner: self.clone(),
                 lead: lead.clone(),
-                folder: folder.clone(),
-                journals,
-                diff,
-                running: Default::default(),
+                tree: project.tree().clone(),
+                journals: project.data("workflows"),
+                gate: gate.clone(),
+                running: Mutex::default(),
             }),
             Arc::new(knowledge::Skills::find(folder, &dirs.config)),
         ]
     }
 
-    pub async fn lead(self: &Arc<Self>, context: Arc<Context>) -> (Agent, Vec<Arc<dyn Extension>>) {
+    /// The agent that the user talks to, and its extensions.
+    pub fn lead_agent(self: &Arc<Self>) -> (Agent, Vec<Arc<dyn Extension>>) {
         let tools = self.base_tools();
         let mut system = self.worker_prompt();
         for notice in self.settings.notices.iter().chain(&self.instructions().complaints) {
-            self.events.emit(Event::notice(notice)).await;
+            self.events.emit(Event::notice(notice));
         }
         tools.add(tools::Compact);
-        let extensions = self.extensions(&context, &tools);
+        let extensions = self.extensions(&tools);
         let mut hooks: Vec<Arc<dyn Hook>> = Vec::new();
         if let Some(most) = self.settings.max_turns {
             hooks.push(Arc::new(TurnLimit::new(most, "global max_turns reached")));
         }
         for extension in &extensions {
-            extension.clone().register(&tools, &mut system, &context).await;
+            extension.clone().register(&tools, &mut system, &self.lead);
             hooks.push(extension.clone());
+        }
+        for tool in &self.hosts_tools {
+            let name = tool.spec().name;
+            match tools.pool().find(&name) {
+                Some(_) => self.events.emit(Event::notice(format!("The tool {name} is skipped: its name is taken."))),
+                None => {
+                    tools.add_shared(tool.clone());
+                }
+            }
         }
         // The gate has the last word on stopping.
         hooks.push(Arc::new(LeadScripts::new(self.scripts.clone())));
-        hooks.push(self.gate.clone());
+        hooks.push(self.goal_hook.clone());
         let commands = extensions.iter().flat_map(|extension| extension.commands()).collect();
-        self.events.emit(Event::Commands { commands }).await;
-        (self.agent(context, None, system, tools, hooks), extensions)
+        self.events.emit(Event::Commands { commands });
+        (self.agent(self.lead.clone(), None, system, tools, hooks), extensions)
     }
 }
 
 impl Spawner for Services {
-    fn spawn(&self, AgentSpec { name, folder, role, tools, may_ask, hooks }: AgentSpec) -> Agent {
+    fn spawn(&self, AgentSpec { name, tree, role, tools, may_ask, hooks }: AgentSpec) -> Agent {
         let tools = match tools {
             ToolSet::BaseTools => Some(self.base_tools()),
             ToolSet::Only(names) => Some(self.base_tools().only(&names)),
             ToolSet::None => None,
         };
         let system = if tools.is_some() { format!("{}\n\n{role}", self.worker_prompt()) } else { role };
-        let context = Context::new(&name, folder, self.events.for_agent(&name), may_ask);
+        let context = Context::new(&name, tree, self.events.for_agent(&name), self.lead.work.clone(), may_ask);
         self.agent(context, Some(name), system, tools.unwrap_or_default(), hooks)
     }
 }

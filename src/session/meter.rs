@@ -1,26 +1,33 @@
-//! Counts every model call, whoever makes it, against the goal's budgets.
+//! Counts every call to the worker's model, whichever agent makes it, against the goal's budgets.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use crate::{
     agent::Events,
-    goal::{GoalController, Spender},
-    model::{Model, ModelError, Observer, Reply, Request, catalog::Prices},
+    gate::Gate,
+    goal::{Spender, Spent},
+    model::{Charge, Model, ModelError, Observer, Progress, Reply, Request},
     protocol::Event,
 };
 
-#[derive(Clone)]
 pub struct Metered {
-    /// `None` for the lead and the evaluator.
+    /// `None` for the lead.
     pub agent: Option<String>,
     pub model: Arc<dyn Model>,
-    pub spender: Spender,
-    pub prices: Prices,
-    /// Weak, since the controller owns the evaluator that owns this.
-    pub controller: Weak<GoalController>,
+    pub gate: Arc<Gate>,
     pub events: Events,
+}
+
+pub fn usage_event(spender: Spender, agent: Option<String>, Spent { charge, cost, total }: Spent) -> Event {
+    Event::Usage { spender, agent, model: charge.model, usage: charge.usage, cost, goal: total }
+}
+
+impl Metered {
+    fn count(&self, charge: Charge) {
+        self.events.emit(usage_event(Spender::Worker, self.agent.clone(), self.gate.charge(charge)));
+    }
 }
 
 #[async_trait]
@@ -34,16 +41,28 @@ impl Model for Metered {
     }
 
     async fn complete(&self, request: &Request<'_>, observer: &dyn Observer) -> Result<Reply, ModelError> {
-        let mut reply = self.model.complete(request, observer).await?;
-        reply.usage = reply.usage.or_estimate(request, &reply.content);
-        let spender = self.spender;
-        let usage = reply.usage;
-        let cost = self.prices.cost(&reply.model, &reply.usage);
-        let goal =
-            self.controller.upgrade().and_then(|controller| controller.record_spend(spender, usage.spent(), cost));
-        let agent = self.agent.clone();
-        let model = reply.model.clone();
-        self.events.emit(Event::Usage { spender, agent, model, usage, cost, goal: goal.map(|goal| goal.spent) }).await;
-        Ok(reply)
+        let reply = self.model.complete(request, &FailedAttempts { meter: self, observer }).await?;
+        let charge = reply.charge(request);
+        let usage = charge.usage;
+        self.count(charge);
+        Ok(Reply { usage, ..reply })
+    }
+}
+
+/// Counts the attempts that the server cut off, and ends the retries once they have spent a budget.
+struct FailedAttempts<'a> {
+    meter: &'a Metered,
+    observer: &'a dyn Observer,
+}
+
+#[async_trait]
+impl Observer for FailedAttempts<'_> {
+    async fn notice(&self, progress: Progress) {
+        self.observer.notice(progress).await;
+    }
+
+    fn charge(&self, failed: Charge) -> bool {
+        self.meter.count(failed);
+        self.meter.gate.spent_budget().is_none()
     }
 }

@@ -17,33 +17,44 @@
 //! session.close().await;
 //! # Ok(()) }
 //! ```
+//!
+//! [`AgentSession::builder`] takes models, a [`Tool`] or a [`Hook`] of your own.
 
 mod actor;
 mod assemble;
-mod gate;
+mod builder;
+mod gate_host;
+mod goal_hook;
+mod guard;
+mod intake;
 mod meter;
+mod rewind;
 mod router;
+mod stored;
+#[cfg(test)]
+mod tests;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
-
-use actor::SessionActor;
-use assemble::Services;
-use router::CommandRouter;
-use tokio::{sync::mpsc, task::JoinHandle};
-
-pub use crate::store::StoreError;
-use crate::{
-    agent::{Context, Events, History, Inbox, PendingWork},
-    config::{ConfigError, Settings},
-    exec::SandboxState,
-    model::Models,
-    protocol::{Command, Event, Outcome, Summary},
-    store::{Log, Reader, SessionDir},
-    text,
+use std::{
+    path::PathBuf,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
 };
 
-const EVENT_QUEUE: usize = 256;
-const COMMAND_QUEUE: usize = 1024;
+pub use builder::SessionBuilder;
+use tokio::{sync::mpsc, task::JoinHandle};
+
+pub use crate::{
+    agent::{Agent, Call, Context, Effect, Hook, Stop, Stopping, Tool, ToolResult},
+    store::{LogReader, SessionDir, StoreError},
+};
+use crate::{
+    agent::{EventQueue, Inbox, PendingWork},
+    config::{ConfigError, Settings},
+    exec::SandboxState,
+    goal::GoalState,
+    model::Models,
+    protocol::{Command, Event, Outcome},
+};
 
 /// Why a session can't start, or can't take a line.
 #[derive(Debug, thiserror::Error)]
@@ -112,23 +123,29 @@ impl Default for Options {
 }
 
 /// What a front end needs before the first event.
-pub(crate) struct Opening {
-    pub dir: SessionDir,
+#[non_exhaustive]
+pub struct Opening {
+    /// The session's id, and where it is kept.
+    pub stored: SessionDir,
+    /// The worker's model.
+    pub model: String,
+    /// Whether commands are confined.
     pub sandbox: SandboxState,
-    pub summary: Summary,
-    /// The end of a reopened session's log.
+    /// A reopened session's last goal, as it now stands.
+    pub goal: Option<GoalState>,
+    /// The end of a reopened session's log, conversation included.
     pub recent: Vec<Event>,
-    /// Shown before anything else.
-    pub greeting: Option<&'static str>,
 }
 
 /// A running session. Keep reading its events: the agent waits while they aren't read.
 pub struct AgentSession {
-    commands: mpsc::Sender<Command>,
-    events: mpsc::Receiver<Event>,
+    commands: mpsc::Sender<(u64, Command)>,
+    last_command: AtomicU64,
+    events: EventQueue,
     inbox: Inbox,
     task: Option<JoinHandle<()>>,
-    pub(crate) opening: Opening,
+    /// How it began.
+    pub opening: Opening,
 }
 
 /// A host's own background work. While it is held the gate defers; dropping it ends that without a result.
@@ -136,46 +153,36 @@ pub struct BackgroundWork(#[expect(dead_code, reason = "held for its drop")] Pen
 
 impl AgentSession {
     /// Starts the session on the current tokio runtime. It does nothing until it is given a command.
-    pub fn start(mut settings: Settings, models: Models, options: Options) -> Result<Self, SessionError> {
-        let Stored { dir, log, summary, recent } = match &options.reopen {
-            Some(which) => Stored::reopen(&mut settings, which)?,
-            None => Stored::new(&settings),
-        };
-        let (event_sender, events) = mpsc::channel(EVENT_QUEUE);
-        let (commands, command_receiver) = mpsc::channel(COMMAND_QUEUE);
-        let outlet = Events::new(event_sender, log, summary, settings.secrets.clone());
-        let context = Context::new("lead", settings.folder.clone(), outlet.clone(), true);
-        let services = Arc::new(Services::new(settings, models, &options, dir.clone(), outlet.clone())?);
-        let mut history = History::default();
-        for event in &recent {
-            history.apply(event);
-        }
-
-        let opening = Opening {
-            dir,
-            sandbox: services.commands.executor.sandbox.state,
-            summary: outlet.summary().clone(),
-            recent,
-            greeting: None,
-        };
-        let inbox = context.inbox.clone();
-        let task = tokio::spawn(async move {
-            let (mut lead, extensions) = services.lead(context.clone()).await;
-            lead.history = history;
-            let router = CommandRouter { lead: context, services, extensions };
-            SessionActor::new(lead, router, command_receiver).serve().await;
-        });
-        Ok(Self { commands, events, inbox, task: Some(task), opening })
+    pub fn start(settings: Settings, models: Models, options: Options) -> Result<Self, SessionError> {
+        Self::builder(settings).models(models).options(options).start()
     }
 
-    /// Submits a line as the user would type it: a message, or a slash command.
+    /// Begins a session that can have models, tools and hooks of your own.
+    pub fn builder(settings: Settings) -> SessionBuilder {
+        SessionBuilder::new(settings)
+    }
+
+    /// What [`Reopen::Id`] takes.
+    pub fn id(&self) -> &str {
+        &self.opening.stored.id
+    }
+
+    /// Submits a line as the user would type it: a message, or a slash command. Since `!command` runs unconfined,
+    /// pass on other people's text as a [`Command::Prompt`].
     pub fn submit(&self, line: &str) -> Result<(), SessionError> {
         self.send(Command::parse(line).map_err(SessionError::Usage)?)
     }
 
     /// Sends a command. This never waits.
     pub fn send(&self, command: Command) -> Result<(), SessionError> {
-        self.commands.try_send(command).map_err(|_| SessionError::Closed)
+        self.request(command)?;
+        Ok(())
+    }
+
+    /// The same, and returns the id that its [`Event::Served`] will quote.
+    pub fn request(&self, command: Command) -> Result<u64, SessionError> {
+        let id = self.last_command.fetch_add(1, Relaxed) + 1;
+        self.commands.try_send((id, command)).map(|()| id).map_err(|_| SessionError::Closed)
     }
 
     /// Tells the gate that the host has background work running, so that it defers.
@@ -194,7 +201,7 @@ impl AgentSession {
         while let Some(task) = &mut self.task {
             tokio::select! {
                 biased;
-                Some(event) = self.events.recv() => return Some(event),
+                Some(event) = self.events.next() => return Some(event),
                 ended = task => {
                     self.task = None;
                     if let Err(error) = ended {
@@ -207,8 +214,8 @@ impl AgentSession {
     }
 
     /// An event that is already waiting.
-    pub(crate) fn ready_event(&mut self) -> Option<Event> {
-        self.events.try_recv().ok()
+    pub fn ready_event(&mut self) -> Option<Event> {
+        self.events.ready()
     }
 
     /// Aborts what is in flight, ends every command, and returns the last events.
@@ -219,38 +226,5 @@ impl AgentSession {
             last.push(event);
         }
         last
-    }
-}
-
-/// A session's log, and what it held.
-struct Stored {
-    dir: SessionDir,
-    log: Log,
-    summary: Summary,
-    recent: Vec<Event>,
-}
-
-impl Stored {
-    fn new(settings: &Settings) -> Self {
-        let dir = SessionDir::new(&settings.dirs, &settings.folder);
-        Self { log: Log::new(dir.clone(), &settings.folder), dir, summary: Summary::default(), recent: Vec::new() }
-    }
-
-    fn reopen(settings: &mut Settings, which: &Reopen) -> Result<Self, StoreError> {
-        let dir = match which {
-            Reopen::Latest => SessionDir::latest(&settings.dirs, &settings.folder)?,
-            Reopen::Id(id) => SessionDir::find(&settings.dirs, id)?,
-        };
-        if !dir.path.starts_with(settings.dirs.project(&settings.folder)) {
-            return Err(StoreError::Elsewhere { folder: Reader::open(&dir)?.header.folder, id: dir.id });
-        }
-        let (log, mut reader) = Log::reopen(dir.clone())?;
-        let recent = reader.recent()?;
-        if reader.damaged > 0 {
-            let lines = text::count(reader.damaged, "line");
-            settings.notices.push(format!("{lines} of {} couldn't be read.", dir.log().display()));
-        }
-        reader.summary.settle();
-        Ok(Self { dir, log, summary: reader.summary, recent })
     }
 }

@@ -1,4 +1,4 @@
-//! Serves commands at once, whatever the agent is doing. What needs the agent itself becomes a [`Action`].
+//! Takes each command at once, whatever the agent is doing. What needs the agent itself becomes an [`Action`].
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -7,21 +7,22 @@ use std::{
 
 use futures_util::future::BoxFuture;
 
-use super::{assemble::Services, gate::ValidatedGoal};
+use super::{assemble::Services, rewind};
 use crate::{
-    agent::{Context, Extension, Reaction},
+    agent::{Context, Events, Extension, Reaction},
     exec::Confinement,
-    goal::{Phase, Terms},
+    gate::{GateError, ValidatedGoal},
+    goal::{GoalState, Phase, Terms},
     model::{Usage, catalog::Prices},
     permission::Ruling,
-    protocol::{Command, Event, Origin, Outcome, Status, ToolOutput, lead_in},
+    protocol::{Activity, Command, Event, Origin, Outcome, Status, ToolOutput, lead_in},
     tools::BashTool,
 };
 
 pub const NO_GOAL: &str = "No goal set";
 const USERS_COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
-/// Work that has the agent to itself. All but `Work` abort what is in flight.
+/// Work that has the agent to itself. All but `Work` stop what is in flight.
 pub enum Action {
     Work(Origin),
     SetGoal(Box<ValidatedGoal>),
@@ -32,97 +33,118 @@ pub enum Action {
     Quit,
 }
 
+/// What a command comes to.
 pub enum Dispatch {
     Done(Outcome),
     /// It needs no answer.
     Silently,
     Start(Action),
-    /// It takes a while, but can run beside the agent.
-    SideTask(BoxFuture<'static, Dispatch>),
+    /// It takes a while, and now runs beside the agent as a side task.
+    Deferred,
+}
+
+pub enum Routed {
+    Now(Dispatch),
+    Later(BoxFuture<'static, Dispatch>),
 }
 
 pub struct CommandRouter {
     pub services: Arc<Services>,
-    pub lead: Arc<Context>,
     pub extensions: Vec<Arc<dyn Extension>>,
 }
 
+/// Only work that the user asked for may ask the user. A job's result goes on as whatever started it.
+pub fn set_may_ask(lead: &Context, origin: Origin) {
+    if origin != Origin::Background {
+        lead.may_ask.store(origin.is_query(), Relaxed);
+    }
+}
+
 fn post(lead: &Context, origin: Origin, text: String) -> Dispatch {
-    lead.may_ask.store(true, Relaxed);
+    set_may_ask(lead, origin);
     lead.inbox.post(origin, text);
     Dispatch::Start(Action::Work(origin))
 }
 
+impl From<GateError> for Outcome {
+    fn from(error: GateError) -> Self {
+        Self::refused(error.to_string())
+    }
+}
+
 impl CommandRouter {
-    pub async fn serve(&self, command: Command) -> Dispatch {
-        self.try_serve(command).await.unwrap_or_else(|why| Dispatch::Done(Outcome::refused(why)))
+    /// It never waits, so a command is taken whole or not at all. `is_attending` is whether anything is in flight.
+    pub fn route(&self, command: Command, is_attending: bool) -> Routed {
+        self.try_route(command, is_attending).unwrap_or_else(|refusal| Routed::Now(Dispatch::Done(refusal)))
     }
 
-    async fn try_serve(&self, command: Command) -> Result<Dispatch, String> {
-        let services = self.services.clone();
-        let gate = &self.services.gate;
-        let has_goal = gate.controller.active().is_some();
-        Ok(match command {
-            Command::Prompt(text) if text.trim().is_empty() => return Err("the prompt is empty".into()),
-            Command::Prompt(text) => post(&self.lead, Origin::User, text),
-            Command::SetGoal(goal) => {
-                self.vet_cost(&goal.terms)?;
-                Dispatch::Start(Action::SetGoal(Box::new(gate.vet(goal)?)))
+    fn try_route(&self, command: Command, is_attending: bool) -> Result<Routed, Outcome> {
+        let Services { gate, events, lead, permissions, .. } = &*self.services;
+        let goal = gate.goal().filter(|goal| goal.phase != Phase::Cleared);
+        let has_goal = goal.as_ref().is_some_and(|goal| goal.phase.is_active());
+        Ok(Routed::Now(match (command, goal) {
+            (Command::Prompt(text), _) if text.trim().is_empty() => {
+                return Err(Outcome::refused("the prompt is empty"));
             }
-            Command::ClearGoal if has_goal => Dispatch::Start(Action::Clear),
-            Command::Pause if has_goal || self.lead.inbox.has_news() || services.events.summary().is_attending() => {
-                Dispatch::Start(Action::Pause)
+            (Command::Prompt(text), _) => post(lead, Origin::User, text),
+            (Command::SetGoal(goal), _) => {
+                self.require_prices(&goal.terms)?;
+                Dispatch::Start(Action::SetGoal(Box::new(gate.validate(goal)?)))
             }
-            Command::Resume(changes) if has_goal => self.resume(changes).await?,
-            Command::ShowGoal if gate.controller.status().is_some() => self.show_goal().await,
-            Command::ShowGoal | Command::ClearGoal | Command::Pause | Command::Resume(_) => {
-                services.events.emit(Event::output(NO_GOAL)).await;
+            (Command::ClearGoal, _) if has_goal => Dispatch::Start(Action::Clear),
+            (Command::Pause, _) if has_goal || is_attending || lead.inbox.has_news() => Dispatch::Start(Action::Pause),
+            (Command::Resume(changes), _) if has_goal => self.resume(changes)?,
+            (Command::ShowGoal, Some(goal)) => self.show(&goal),
+            (Command::ShowGoal | Command::ClearGoal | Command::Pause | Command::Resume(_), _) => {
+                events.emit(Event::output(NO_GOAL));
                 Dispatch::Done(Outcome::refused(""))
             }
-            Command::Answer { id, answer } => {
-                services.permissions.asker.answer(id, answer);
+            (Command::Answer { id, answer }, _) => {
+                permissions.asker.answer(id, answer);
                 Dispatch::Silently
             }
-            Command::Diff(round) => Dispatch::SideTask(Box::pin(async move {
-                Dispatch::Done(services.gate.diff(round).await.err().unwrap_or_else(Outcome::done))
-            })),
-            Command::Rewind(round) => Dispatch::Start(Action::Rewind(round)),
-            Command::Compact(focus) if services.events.summary().is_busy() => {
-                *self.lead.wants_compaction.lock() = Some(focus);
-                services.events.emit(Event::output("Compacting before the next step")).await;
+            (Command::Diff(round), _) => {
+                let services = self.services.clone();
+                return Ok(Routed::Later(Box::pin(async move {
+                    Dispatch::Done(rewind::show_diff(&services, round).await)
+                })));
+            }
+            (Command::Rewind(round), _) => Dispatch::Start(Action::Rewind(round)),
+            (Command::Compact(focus), _) if events.activity() != Activity::Idle => {
+                *lead.wants_compaction.lock() = Some(focus);
+                events.emit(Event::output("Compacting before the next step"));
                 Dispatch::Silently
             }
-            Command::Compact(focus) => Dispatch::Start(Action::Compact(focus)),
-            Command::Shell(line) => self.run_for_user(line)?,
-            Command::Extension { name, arguments } => self.run_extension(name, arguments)?,
-            Command::Quit => Dispatch::Start(Action::Quit),
-        })
+            (Command::Compact(focus), _) => Dispatch::Start(Action::Compact(focus)),
+            (Command::Shell(line), _) => return self.run_for_user(line),
+            (Command::Extension { name, arguments }, _) => return self.run_extension(name, arguments),
+            (Command::Quit, _) => Dispatch::Start(Action::Quit),
+        }))
     }
 
-    fn run_extension(&self, name: String, arguments: String) -> Result<Dispatch, String> {
-        let has_it = |extension: &&Arc<dyn Extension>| extension.commands().iter().any(|(known, _)| known[1..] == name);
-        let unknown = || format!("there is no command /{name}; in the dashboard, / lists them");
+    fn run_extension(&self, name: String, arguments: String) -> Result<Routed, Outcome> {
+        let command = format!("/{name}");
+        let has_it = |extension: &&Arc<dyn Extension>| extension.commands().iter().any(|(known, _)| *known == command);
+        let unknown = || Outcome::refused(format!("there is no command {command}; in the dashboard, / lists them"));
         let extension = self.extensions.iter().find(has_it).ok_or_else(unknown)?.clone();
-        let lead = self.lead.clone();
-        Ok(Dispatch::SideTask(Box::pin(async move {
+        let lead = self.services.lead.clone();
+        Ok(Routed::Later(Box::pin(async move {
+            let done = Dispatch::Done(Outcome::done());
             let (event, next) = match extension.command(&name, &arguments, &lead).await {
                 Err(why) => return Dispatch::Done(Outcome::refused(why)),
                 Ok(Reaction::Prompt(text)) => return post(&lead, Origin::User, text),
-                Ok(Reaction::Show(text)) => (Event::output(text), Dispatch::Done(Outcome::done())),
-                Ok(Reaction::Edit(path)) => {
-                    (Event::Edit { path: path.display().to_string() }, Dispatch::Done(Outcome::done()))
-                }
+                Ok(Reaction::Show(text)) => (Event::output(text), done),
+                Ok(Reaction::Edit(path)) => (Event::Edit { path: path.display().to_string() }, done),
                 Ok(Reaction::Await(text)) => (Event::output(text), Dispatch::Start(Action::Work(Origin::Background))),
             };
-            lead.events.emit(event).await;
+            lead.events.emit(event);
             next
         })))
     }
 
     /// The status is the goal's, so that a script can't take a goal that is still open for a success.
-    async fn show_goal(&self) -> Dispatch {
-        let goal = self.services.gate.controller.status().unwrap_or_default();
-        self.services.events.emit(Event::output(goal.to_string())).await;
+    fn show(&self, goal: &GoalState) -> Dispatch {
+        self.services.events.emit(Event::output(goal.to_string()));
         let status = match goal.phase {
             Phase::Working | Phase::Paused => Status::Paused,
             Phase::Failed => Status::Failed,
@@ -132,55 +154,72 @@ impl CommandRouter {
         Dispatch::Done(Outcome::new(status, ""))
     }
 
-    async fn resume(&self, changes: Terms) -> Result<Dispatch, String> {
-        let gate = &self.services.gate;
-        self.vet_cost(&changes)?;
-        gate.refuse_denied(&changes.checks)?;
+    fn resume(&self, changes: Terms) -> Result<Dispatch, Outcome> {
+        self.require_prices(&changes)?;
         let added: String =
             changes.checks.iter().map(|check| format!("\nA new check, which must exit 0: {check}")).collect();
-        let goal = gate.controller.amend(changes).unwrap_or_default();
-        gate.publish().await;
-        Ok(post(&self.lead, Origin::Goal, format!("{}\nCondition: {}{added}", lead_in::RESUMED, goal.condition)))
+        let goal = self.services.gate.amend(changes)?.unwrap_or_default();
+        let text = format!("{}\nCondition: {}{added}", lead_in::RESUMED, goal.condition);
+        Ok(post(&self.services.lead, Origin::Goal, text))
     }
 
     /// A cost budget that can't be counted would never be reached.
-    fn vet_cost(&self, terms: &Terms) -> Result<(), String> {
+    fn require_prices(&self, terms: &Terms) -> Result<(), Outcome> {
         if terms.cost.is_none() {
             return Ok(());
         }
-        let settings = &self.services.settings;
+        let Services { settings, models, .. } = &*self.services;
         let prices = Prices(settings.file.prices.clone());
-        let choices = settings.models.iter();
-        let mut models =
-            choices.flat_map(|models| [&models.worker.id, &models.evaluator.id].into_iter().chain(&models.fallback));
+        let fallback = settings.models.as_ref().and_then(|models| models.fallback.as_deref());
+        let mut models = [models.worker.id(), models.evaluator.id()].into_iter().chain(fallback);
         match models.find(|model| prices.cost(model, &Usage::default()).is_none()) {
-            Some(model) => Err(format!(
+            Some(model) => Err(Outcome::refused(format!(
                 "--cost needs a price for {model}; add one under \"prices\" in settings.json, or use --tokens"
-            )),
+            ))),
             None => Ok(()),
         }
     }
 
     /// `!command` is the user's own, so it isn't sandboxed or asked about.
-    fn run_for_user(&self, line: String) -> Result<Dispatch, String> {
+    fn run_for_user(&self, line: String) -> Result<Routed, Outcome> {
         let services = self.services.clone();
-        let inbox = self.lead.inbox.clone();
         if let Ruling::Deny(why) = services.permissions.rule_on_command(&line) {
-            return Err(why);
+            return Err(Outcome::refused(why));
         }
-        let BashTool { executor, session, .. } = &services.commands;
+        let BashTool { executor, session, .. } = &services.bash;
         let running = executor.start(&line, &services.settings.folder, Confinement::Free, Some(session.new_output()));
-        let running = running.map_err(|error| error.to_string())?;
-        Ok(Dispatch::SideTask(Box::pin(async move {
-            let id = format!("user_{:08x}", fastrand::u32(..));
-            let events = &services.events;
-            let started = Instant::now();
-            events.emit(Event::ShellStarted { id: id.clone(), command: line.clone() }).await;
-            let output = services.commands.follow(&id, &line, running, USERS_COMMAND_TIMEOUT, events).await;
-            inbox.post(Origin::Note, format!("{}\n$ {line}\n{}", lead_in::RAN_A_COMMAND, output.content));
-            let output = ToolOutput { seconds: started.elapsed().as_secs_f64(), ..output };
-            events.emit(Event::ToolFinished { id, output }).await;
+        let running = running.map_err(|error| Outcome::refused(error.to_string()))?;
+        let mut shown = UsersCommand::begin(&services.events, &line);
+        Ok(Routed::Later(Box::pin(async move {
+            let output = services.bash.follow(&shown.id, &line, running, USERS_COMMAND_TIMEOUT, &services.lead).await;
+            services.lead.inbox.post(Origin::Note, format!("{}\n$ {line}\n{}", lead_in::RAN_A_COMMAND, output.content));
+            shown.output = Some(output);
+            drop(shown);
             Dispatch::Done(Outcome::done())
         })))
+    }
+}
+
+/// A `!command` that is on show. It gets its result however it ends.
+struct UsersCommand {
+    id: String,
+    events: Events,
+    started: Instant,
+    output: Option<ToolOutput>,
+}
+
+impl UsersCommand {
+    fn begin(events: &Events, line: &str) -> Self {
+        let id = format!("user_{:08x}", fastrand::u32(..));
+        events.emit(Event::ShellStarted { id: id.clone(), command: line.to_owned() });
+        Self { id, events: events.clone(), started: Instant::now(), output: None }
+    }
+}
+
+impl Drop for UsersCommand {
+    fn drop(&mut self) {
+        let output = self.output.take().unwrap_or_else(|| ToolOutput::error("Interrupted."));
+        let output = ToolOutput { seconds: self.started.elapsed().as_secs_f64(), ..output };
+        self.events.emit(Event::ToolFinished { id: self.id.clone(), output });
     }
 }

@@ -257,7 +257,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::seeded(256))]
+        #![proptest_config(crate::testing::seeded(256))]
         #[test]
         fn no_nesting_hides_a_denied_command(layers in prop::collection::vec(0usize..7, 0..4)) {
             let line = layers.iter().fold("sudo x".to_owned(), |line, layer| {

@@ -8,8 +8,8 @@ use std::{
     sync::Arc,
 };
 
-use super::{Header, Reader, SessionDir, StoreError, read::VERSION};
-use crate::disk;
+use super::{Header, LogReader, SessionDir, StoreError, read::VERSION};
+use crate::{disk, protocol::Event};
 
 pub struct Log {
     session: SessionDir,
@@ -18,6 +18,8 @@ pub struct Log {
     /// What the disk hasn't taken yet. It is tried again with the next line.
     unwritten: Vec<u8>,
     failure: Option<String>,
+    /// Why the disk last refused to keep what it had taken.
+    sync_failure: Option<String>,
 }
 
 impl Log {
@@ -25,19 +27,29 @@ impl Log {
         let header = Header { version: VERSION, folder: folder.to_string_lossy().as_ref().into() };
         let mut unwritten = serde_json::to_vec(&header).unwrap_or_default();
         unwritten.push(b'\n');
-        Self { session, file: None, unwritten, failure: None }
+        Self { session, file: None, unwritten, failure: None, sync_failure: None }
     }
 
-    /// Takes over a stored session, and reads it to its end.
-    pub fn reopen(session: SessionDir) -> Result<(Self, Reader), StoreError> {
-        let mut reader = Reader::open(&session)?;
+    /// Takes over a stored session, and reads it to its end through `each`.
+    pub fn reopen(session: SessionDir, each: impl FnMut(&Event)) -> Result<(Self, LogReader), StoreError> {
+        let mut reader = LogReader::open(&session)?;
         let file = session.lock()?;
-        reader.catch_up()?;
+        reader.catch_up(each)?;
         // A line that was being written at a crash would run into the next.
         if file.metadata().is_ok_and(|log| log.len() > reader.offset) {
             file.set_len(reader.offset).map_err(|source| StoreError::Io { path: session.log(), source })?;
         }
-        Ok((Self { session, file: Some(Arc::new(file)), unwritten: Vec::new(), failure: None }, reader))
+        Ok((
+            Self { session, file: Some(Arc::new(file)), unwritten: Vec::new(), failure: None, sync_failure: None },
+            reader,
+        ))
+    }
+
+    /// A log that takes every write, and fails every sync.
+    #[cfg(test)]
+    pub fn unsyncable(session: SessionDir) -> Self {
+        let file = Some(Arc::new(File::create("/dev/null").unwrap()));
+        Self { file, ..Self::new(session, Path::new("/")) }
     }
 
     pub fn is_started(&self) -> bool {
@@ -55,14 +67,20 @@ impl Log {
         if self.failure.is_some() {
             self.flush();
         }
-        self.failure.clone()
+        self.failure.clone().or(self.sync_failure.clone())
+    }
+
+    /// Takes the result of syncing [`Self::file`].
+    pub fn note_sync(&mut self, result: io::Result<()>) {
+        self.sync_failure = result.err().map(|error| self.explain(&error));
     }
 
     fn flush(&mut self) {
-        let failure = self.write().err();
-        let path = || self.session.log().display().to_string();
-        self.failure = failure
-            .map(|error| format!("can't write the session log {}: {error}; free some space, then go on", path()));
+        self.failure = self.write().err().map(|error| self.explain(&error));
+    }
+
+    fn explain(&self, error: &io::Error) -> String {
+        format!("can't write the session log {}: {error}; free some space, then go on", self.session.log().display())
     }
 
     fn write(&mut self) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! Sessions on disk: a folder each, with an append-only log and what spilled out of it.
 
 mod log;
+mod prune;
 mod read;
 mod sessions;
 pub mod shared;
@@ -8,7 +9,9 @@ pub mod shared;
 use std::path::PathBuf;
 
 pub use log::Log;
-pub use read::{Header, Reader};
+pub use prune::prune_now_and_then;
+use read::Header;
+pub use read::LogReader;
 pub use sessions::SessionDir;
 
 /// Why a session can't be opened.

@@ -9,17 +9,14 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{SessionDir, StoreError};
-use crate::{
-    protocol::{Event, Summary},
-    text,
-};
+use crate::{protocol::Event, text};
 
 pub const VERSION: u32 = 1;
 
 /// How much of the log's end a reopened dashboard shows, even if it was compacted since.
 const SHOWN_BYTES: u64 = 1 << 20;
 
-/// The long lines, which a summary has no use for.
+/// The long lines, which say nothing of how a session stands.
 const CONVERSATION: [&str; 5] = ["assistant", "tool_finished", "user", "compacted", "agent"];
 
 /// A log's first line.
@@ -31,15 +28,14 @@ pub struct Header {
     pub folder: PathBuf,
 }
 
-/// A position in a log, and all that came before it.
-pub struct Reader {
+/// Reads a stored session's log, and can go on as it grows.
+pub struct LogReader {
     path: PathBuf,
-    pub header: Header,
-    pub summary: Summary,
+    header: Header,
     /// The end of the last whole line.
-    pub offset: u64,
+    pub(super) offset: u64,
     /// Lines that couldn't be read.
-    pub damaged: usize,
+    pub(crate) damaged: usize,
     first_words: String,
     history_start: u64,
     shown_start: u64,
@@ -53,7 +49,7 @@ fn is_conversation(kind: &[u8]) -> bool {
     CONVERSATION.iter().any(|name| name.as_bytes() == kind)
 }
 
-impl Reader {
+impl LogReader {
     /// Reads the header alone.
     pub fn open(session: &SessionDir) -> Result<Self, StoreError> {
         let path = session.log();
@@ -68,7 +64,6 @@ impl Reader {
         Ok(Self {
             path,
             header,
-            summary: Summary::default(),
             offset,
             damaged: 0,
             first_words: String::new(),
@@ -93,8 +88,8 @@ impl Reader {
         read().map_err(|source| StoreError::Io { path: path.to_owned(), source })
     }
 
-    /// Brings the summary up to date with what has been written since the last call.
-    pub fn catch_up(&mut self) -> Result<(), StoreError> {
+    /// Gives `each` the events written since the last call, but for the conversation's own.
+    pub fn catch_up(&mut self, mut each: impl FnMut(&Event)) -> Result<(), StoreError> {
         let shown_from = fs::metadata(&self.path).map_or(0, |log| log.len().saturating_sub(SHOWN_BYTES));
         self.offset = Self::lines(&self.path, self.offset, |line, offset| {
             if offset <= shown_from {
@@ -109,7 +104,7 @@ impl Reader {
                 }
             } else if !is_conversation(kind) {
                 match serde_json::from_slice(line) {
-                    Ok(event) => self.summary.apply(&event),
+                    Ok(event) => each(&event),
                     Err(_) => self.damaged += 1,
                 }
             }
@@ -117,13 +112,18 @@ impl Reader {
         Ok(())
     }
 
-    /// What the session is about: its goal, or else how it began.
-    pub fn title(&self) -> &str {
-        self.summary.goal.as_ref().map_or(&self.first_words, |goal| &goal.condition)
+    /// How the conversation began.
+    pub fn first_words(&self) -> &str {
+        &self.first_words
+    }
+
+    /// The session's working folder.
+    pub fn folder(&self) -> &Path {
+        &self.header.folder
     }
 
     /// The events that rebuild the history and the recent transcript. Call `catch_up` first.
-    pub fn recent(&mut self) -> Result<Vec<Event>, StoreError> {
+    pub(crate) fn recent(&mut self) -> Result<Vec<Event>, StoreError> {
         let mut events = Vec::new();
         Self::lines(&self.path, self.history_start.min(self.shown_start), |line, offset| {
             let kind = kind_of(line);

@@ -2,7 +2,6 @@
 
 use std::{
     mem,
-    path::PathBuf,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -12,8 +11,9 @@ use serde::Deserialize;
 
 use super::{Jobs, jobs::JobKind};
 use crate::{
-    agent::{Context, Effect, Events, Tool, ToolResult},
+    agent::{Context, Effect, Tool, ToolResult},
     exec::{Confinement, Executor, Exit, Running},
+    gate::epoch_ms,
     goal::CommandRun,
     protocol::{Event, ToolOutput},
     store::SessionDir,
@@ -32,7 +32,6 @@ pub struct BashTool {
     pub executor: Arc<Executor>,
     pub jobs: Jobs,
     pub session: SessionDir,
-    pub main_folder: PathBuf,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -78,27 +77,28 @@ impl Tool for BashTool {
             None => DEFAULT_TIMEOUT,
         };
         let timeout = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-        let running = self.executor.start(
-            &input.command,
-            &context.folder(),
-            input.confinement(),
-            Some(self.session.new_output()),
-        );
+        let spill = Some(self.session.new_output());
+        let running = self.executor.start(&input.command, &context.folder(), input.confinement(), spill);
         let running = running.map_err(|error| error.to_string())?;
-        // What passed in a worktree is no evidence about the main folder.
-        let command = match context.folder() {
-            folder if folder == self.main_folder => input.command.clone(),
-            folder => format!("cd worktrees/{} && {}", folder.file_name().unwrap_or_default().display(), input.command),
+        // What passed in a worktree is no evidence about the project's own tree.
+        let command = match context.tree().worktree() {
+            None => input.command.clone(),
+            Some(name) => format!("cd worktrees/{name} && {}", input.command),
         };
         if in_background {
             let this = self.clone();
-            let events = context.events.clone();
+            let agent = context.clone();
             let capture = running.capture.clone();
-            let result = async move { this.finish(&command, running, timeout, &events).await.content };
+            let job_running = context.work.command_running();
+            let result = async move {
+                let output = this.finish(&command, running, timeout, &agent).await;
+                drop(job_running);
+                output.content
+            };
             let kind = if input.service { JobKind::Service } else { JobKind::Ending };
-            return Ok(self.jobs.start(&input.command, kind, capture, result, context).await.into());
+            return Ok(self.jobs.start(&input.command, kind, capture, result, context).into());
         }
-        Ok(self.follow(call_id, &command, running, timeout, &context.events).await)
+        Ok(self.follow(call_id, &command, running, timeout, context).await)
     }
 }
 
@@ -110,28 +110,29 @@ impl BashTool {
         command: &str,
         running: Running,
         timeout: Duration,
-        events: &Events,
+        context: &Context,
     ) -> ToolOutput {
         let capture = running.capture.clone();
         let show_progress = async {
             let mut shown = 0;
             loop {
                 tokio::time::sleep(PROGRESS_INTERVAL).await;
+                context.events.room().await;
                 let bytes = capture.lock().bytes();
                 if mem::replace(&mut shown, bytes) != bytes {
                     let tail = capture.lock().tail(PROGRESS_TAIL).to_owned();
-                    events.emit(Event::ToolProgress { id: id.to_owned(), tail }).await;
+                    context.events.emit(Event::ToolProgress { id: id.to_owned(), tail });
                 }
             }
         };
         tokio::select! {
-            output = self.finish(command, running, timeout, events) => output,
+            output = self.finish(command, running, timeout, context) => output,
             never = show_progress => never,
         }
     }
 
     /// Waits for a command, and records it among the gate's facts.
-    async fn finish(&self, command: &str, running: Running, timeout: Duration, events: &Events) -> ToolOutput {
+    async fn finish(&self, command: &str, running: Running, timeout: Duration, context: &Context) -> ToolOutput {
         let capture = running.capture.clone();
         let exit = running.wait(timeout).await;
         let report = capture.lock().report();
@@ -146,10 +147,11 @@ impl BashTool {
         if let Some(remark) = remark {
             content = format!("{}\n{remark}", content.trim_end());
         }
-        let command = text::head_and_tail(command, 1000).into_owned();
-        let ended_ms = super::epoch_ms(SystemTime::now());
+        let command = context.events.mask(&text::head_and_tail(command, 1000));
+        let ended_ms = epoch_ms(SystemTime::now());
         let run = CommandRun { command, exit_code: exit.code(), output: tail, ended_ms };
-        events.for_session().emit(Event::CommandRan(run)).await;
+        context.work.record_command(run.clone());
+        context.events.for_session().emit(Event::CommandRan(run));
         ToolOutput { content, exit_code: Some(exit.code()), ..ToolOutput::default() }
     }
 }

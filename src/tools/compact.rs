@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::agent::{Context, Tool, ToolResult};
+use crate::agent::{Context, Effect, Tool, ToolResult};
 
 pub struct Compact;
 
@@ -19,6 +19,10 @@ impl Tool for Compact {
     type Input = Input;
     const NAME: &'static str = "compact";
     const DESCRIPTION: &'static str = "Summarise the conversation to free context, once a long phase of work is over.";
+
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
 
     async fn run(&self, input: Input, _: &str, context: &Arc<Context>) -> ToolResult {
         *context.wants_compaction.lock() = Some(input.focus.unwrap_or_default());

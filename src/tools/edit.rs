@@ -119,7 +119,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::seeded(256))]
+        #![proptest_config(crate::testing::seeded(256))]
         #[test]
         fn a_crlf_file_is_edited_like_its_lf_twin(text in "[ab\n]{0,20}\n", old in "[ab\n]{1,3}", new in "[c\n]{0,3}") {
             let crlf = |text: &str| text.replace('\n', "\r\n").into_bytes();

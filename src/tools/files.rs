@@ -13,6 +13,7 @@ use crate::{
     agent::{Context, ToolResult},
     config::MASK,
     disk,
+    gate::epoch_ms,
     protocol::{Event, ToolOutput},
     text,
     workspace::{Change, ChangeKind},
@@ -101,7 +102,12 @@ pub async fn rewrite(
     let (bytes, kind, diff) = written.await.map_err(|error| format!("{shown}: {error}"))?;
     let content = format!("Wrote {shown} ({bytes} bytes).");
     let change = Change { path: relative, kind };
-    context.events.for_session().emit(Event::FileWritten { change, at_ms: super::epoch_ms(SystemTime::now()) }).await;
+    let at_ms = epoch_ms(SystemTime::now());
+    let worktree = context.tree().worktree().map(str::to_owned);
+    if worktree.is_none() {
+        context.work.record_write(at_ms);
+    }
+    context.events.for_session().emit(Event::FileWritten { change, at_ms, worktree });
     Ok(ToolOutput { content, diff, ..ToolOutput::default() })
 }
 

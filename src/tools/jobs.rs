@@ -1,12 +1,6 @@
 //! Background jobs, with `job_output` and `job_stop`.
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -14,7 +8,7 @@ use serde::Deserialize;
 use tokio::task::JoinHandle;
 
 use crate::{
-    agent::{Context, Events, Tool, ToolResult},
+    agent::{Context, Effect, Events, Tool, ToolResult},
     exec::Capture,
     protocol::Event,
     text,
@@ -25,13 +19,7 @@ const RESULT_TAIL: usize = 8000;
 const KEPT_ENDED: usize = 20;
 
 #[derive(Clone, Default)]
-pub struct Jobs(Arc<Shared>);
-
-#[derive(Default)]
-struct Shared {
-    jobs: Mutex<BTreeMap<u32, Job>>,
-    ran_lately: AtomicBool,
-}
+pub struct Jobs(Arc<Mutex<BTreeMap<u32, Job>>>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum JobKind {
@@ -53,7 +41,7 @@ fn name_of(number: u32) -> String {
 
 impl Jobs {
     /// Runs `result` in the background, and returns what to tell the model.
-    pub(super) async fn start(
+    pub(super) fn start(
         &self,
         command: &str,
         kind: JobKind,
@@ -63,22 +51,19 @@ impl Jobs {
     ) -> String {
         let events = context.events.for_session();
         let command = text::head_and_tail(command, 1000).into_owned();
-        // A job that ends at once must not be reported gone before it is reported begun.
-        let (announced, may_end) = tokio::sync::oneshot::channel::<()>();
         let name = {
-            let mut jobs = self.0.jobs.lock();
+            let mut jobs = self.0.lock();
             let number = jobs.keys().last().map_or(1, |last| last + 1);
             let heading = format!("{}: {command}", name_of(number));
             let pending = (kind == JobKind::Ending).then(|| context.inbox.begin_work(&heading));
+            events.emit(Event::Helper { name: name_of(number), doing: Some(text::brief(&command, 200)) });
             let this = self.clone();
             let inbox = context.inbox.clone();
-            let events = events.clone();
             let gone = context.gone.clone();
             let task = tokio::spawn(async move {
                 let result = gone.run_until_cancelled(result).await.unwrap_or_default();
-                let _ = may_end.await;
                 let (exit, output) = result.split_once('\n').unwrap_or((&result, ""));
-                events.emit(Event::Helper { name: name_of(number), doing: None }).await;
+                events.emit(Event::Helper { name: name_of(number), doing: None });
                 this.take(number);
                 inbox.post_result(&format!("{heading}\n{exit}\n{}", text::tail(output, RESULT_TAIL)));
                 drop(pending);
@@ -86,8 +71,6 @@ impl Jobs {
             jobs.insert(number, Job { capture, task: Some(task) });
             name_of(number)
         };
-        events.emit(Event::Helper { name: name.clone(), doing: Some(text::brief(&command, 200)) }).await;
-        drop(announced);
         match kind {
             JobKind::Service => {
                 format!("Started {name} as a service. Read it with job_output, and end it with job_stop.")
@@ -98,8 +81,7 @@ impl Jobs {
 
     /// Marks a job as ended, and returns its task if it wasn't already.
     fn take(&self, number: u32) -> Option<JoinHandle<()>> {
-        self.0.ran_lately.store(true, Relaxed);
-        let mut jobs = self.0.jobs.lock();
+        let mut jobs = self.0.lock();
         let ended: Vec<_> = jobs.iter().filter(|(_, job)| job.task.is_none()).map(|(number, _)| *number).collect();
         for old in ended.iter().rev().skip(KEPT_ENDED) {
             jobs.remove(old);
@@ -111,33 +93,24 @@ impl Jobs {
         let Some(task) = self.take(number) else { return false };
         task.abort();
         let _ = task.await;
-        events.for_session().emit(Event::Helper { name: name_of(number), doing: None }).await;
+        events.for_session().emit(Event::Helper { name: name_of(number), doing: None });
         true
     }
 
     pub async fn stop_all(&self, events: &Events) {
-        let numbers: Vec<_> = self.0.jobs.lock().keys().copied().collect();
+        let numbers: Vec<_> = self.0.lock().keys().copied().collect();
         for number in numbers {
             self.stop(number, events).await;
         }
     }
 
-    fn any_running(&self) -> bool {
-        self.0.jobs.lock().values().any(|job| job.task.is_some())
-    }
-
-    /// Whether any job has run since this was last asked.
-    pub fn ran_lately(&self) -> bool {
-        self.0.ran_lately.swap(false, Relaxed) | self.any_running()
-    }
-
     fn find(&self, id: &str) -> Result<u32, String> {
-        let number = self.0.jobs.lock().keys().copied().find(|number| name_of(*number) == id);
+        let number = self.0.lock().keys().copied().find(|number| name_of(*number) == id);
         number.ok_or_else(|| format!("There is no job {id}."))
     }
 
     fn report(&self, number: u32) -> Option<String> {
-        let jobs = self.0.jobs.lock();
+        let jobs = self.0.lock();
         let job = jobs.get(&number)?;
         let state = if job.task.is_some() { "is running" } else { "has ended" };
         Some(format!("{} {state}.\n{}", name_of(number), job.capture.lock().report()))
@@ -157,6 +130,10 @@ impl Tool for JobOutput {
     const NAME: &'static str = "job_output";
     const DESCRIPTION: &'static str = "A background job's output so far.";
 
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
+
     async fn run(&self, input: Input, _: &str, _: &Arc<Context>) -> ToolResult {
         let number = self.0.find(&input.job_id)?;
         Ok(self.0.report(number).unwrap_or_default().into())
@@ -169,6 +146,10 @@ impl Tool for JobStop {
     type Input = Input;
     const NAME: &'static str = "job_stop";
     const DESCRIPTION: &'static str = "End a background job or service.";
+
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
 
     async fn run(&self, input: Input, _: &str, context: &Arc<Context>) -> ToolResult {
         let stopped = self.0.stop(self.0.find(&input.job_id)?, &context.events).await;

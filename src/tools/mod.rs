@@ -9,11 +9,7 @@ mod read;
 mod search;
 mod write;
 
-use std::{
-    path::Path,
-    sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::{path::Path, sync::Arc};
 
 pub use bash::BashTool;
 pub use compact::Compact;
@@ -30,9 +26,4 @@ pub fn base(commands: &BashTool, hidden: &Hidden) -> ToolRegistry {
     tools.add(search::Glob(hidden.clone())).add(search::Grep(hidden.clone()));
     tools.add(jobs::JobOutput(commands.jobs.clone())).add(jobs::JobStop(commands.jobs.clone()));
     tools
-}
-
-/// Milliseconds since 1970.
-pub fn epoch_ms(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }

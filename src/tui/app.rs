@@ -5,13 +5,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{asking::Asking, input::Input, keys::Keymap, menu::Menu, transcript::Transcript};
-use crate::{
+use goalgate::{
     exec::SandboxState,
     goal::Phase,
-    protocol::{Activity, Command, Event, Origin, Outcome, PlanView, Status, Summary, helper_of},
+    protocol::{Activity, Command, Event, Origin, Outcome, PlanView, Status},
     text,
 };
+
+use super::{asking::Asking, input::Input, keys::Keymap, menu::Menu, transcript::Transcript};
+use crate::view::{Summary, helper_of};
 
 const MOST_TRANSCRIPTS: usize = 64;
 const FLASH: Duration = Duration::from_millis(2000);

@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent};
+use goalgate::protocol::{Answer, Question};
 use ratatui::text::Line;
 
 use super::{input::Input, keys::typed};
-use crate::protocol::{Answer, Question};
 
 const QUIET: Duration = Duration::from_millis(500);
 const QUIET_WITH_DRAFT: Duration = Duration::from_millis(1500);

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, io, mem, path::PathBuf, thread, time::Duration};
 
 use crossterm::event::{Event as Input, KeyCode, MouseEventKind};
+use goalgate::{config::Dirs, session::SessionDir, text};
 use ratatui::{Frame, layout::Margin};
 use rayon::prelude::*;
 use tokio::sync::mpsc;
@@ -15,11 +16,8 @@ use super::{
     theme::{self, ACCENT, BOLD, DIM, PLAIN, WARN},
 };
 use crate::{
-    config::Dirs,
-    protocol::State,
     signals::Signals,
-    store::{Reader, SessionDir},
-    text,
+    view::{State, StoredView},
 };
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -47,8 +45,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn of(session: &SessionDir, reader: &Reader, is_open: bool, dirs: &Dirs) -> Self {
-        let summary = &reader.summary;
+    fn of(session: &SessionDir, view: &StoredView, dirs: &Dirs) -> Self {
+        let summary = &view.summary;
         let goal = summary.goal.as_ref();
         let reason = match summary.questions.front() {
             Some(question) => &question.subject,
@@ -60,11 +58,11 @@ impl Entry {
         });
         Self {
             id: session.id.clone(),
-            folder: reader.header.folder.clone(),
-            place: dirs.abbreviate(&reader.header.folder),
+            folder: view.log.folder().to_owned(),
+            place: dirs.abbreviate(view.log.folder()),
             state: summary.state(),
-            is_open,
-            title: text::brief(reader.title(), 200),
+            is_open: view.is_live,
+            title: text::brief(view.title(), 200),
             reason: text::brief(reason, 200),
             spend: spend.unwrap_or_default(),
             age: session.modified().elapsed().unwrap_or_default(),
@@ -92,20 +90,18 @@ impl Entry {
 
 /// Remembers how far each log has been read, so that a look costs only what was written since the last.
 #[derive(Default)]
-struct Lookout(HashMap<PathBuf, Reader>);
+struct Lookout(HashMap<PathBuf, StoredView>);
 
 impl Lookout {
     fn look(&mut self, sessions: &[SessionDir], dirs: &Dirs) -> Vec<Entry> {
         let mut known = mem::take(&mut self.0);
         let to_read: Vec<_> = sessions.iter().map(|session| (session, known.remove(&session.path))).collect();
         let read = to_read.into_par_iter().filter_map(|(session, known)| {
-            let mut reader = known.or_else(|| Reader::open(session).ok())?;
-            let _ = reader.catch_up();
-            let is_open = session.is_live();
-            if !is_open {
-                reader.summary.settle();
-            }
-            Some((Entry::of(session, &reader, is_open, dirs), (session.path.clone(), reader)))
+            let view = match known {
+                Some(mut view) => view.refresh(session).map(|()| view),
+                None => StoredView::read(session),
+            };
+            view.ok().map(|view| (Entry::of(session, &view, dirs), (session.path.clone(), view)))
         });
         let mut entries: Vec<_>;
         (entries, self.0) = read.unzip();

@@ -10,6 +10,13 @@ use std::{
 };
 
 use crossterm::event::Event as Input;
+use goalgate::{
+    config::{Dirs, Settings},
+    protocol::{Command, Event},
+    session::AgentSession,
+    text,
+    workspace::Tree,
+};
 use tokio::task::JoinSet;
 
 use super::{
@@ -20,14 +27,7 @@ use super::{
     terminal::Terminal,
     transcript::Voice,
 };
-use crate::{
-    config::Settings,
-    disk,
-    protocol::{Command, Event},
-    session::AgentSession,
-    signals::Signals,
-    workspace,
-};
+use crate::{signals::Signals, view::Shown};
 
 /// A stream is drawn at most 60 times a second.
 const FRAME: Duration = Duration::from_micros(16_667);
@@ -44,7 +44,8 @@ struct Dashboard<'a> {
     app: App,
     terminal: Terminal,
     session: &'a mut AgentSession,
-    settings: &'a Settings,
+    dirs: &'a Dirs,
+    tree: Tree,
     signals: &'a mut Signals,
     stay: Stay,
     listings: JoinSet<Vec<String>>,
@@ -54,30 +55,39 @@ struct Dashboard<'a> {
 
 /// Shows the session until the user leaves, and returns the session that they chose to open next, if any.
 pub async fn dashboard(
-    session: &mut AgentSession,
+    Shown { session, summary, greeting }: &mut Shown,
     settings: &Settings,
     keys: Keymap,
     stay: Stay,
     signals: &mut Signals,
     observe: impl FnMut(&Event),
 ) -> io::Result<Option<Picked>> {
-    let folder = &settings.folder;
+    let tree = Tree::new(settings.folder());
     let opening = &mut session.opening;
     let now = Instant::now();
     let place = Place {
-        folder: settings.dirs.abbreviate(folder),
-        branch: workspace::git::branch(folder),
-        model: settings.models.as_ref().map(|models| models.worker.id.clone()).unwrap_or_default(),
+        folder: settings.dirs().abbreviate(tree.root()),
+        branch: tree.branch(),
+        model: opening.model.clone(),
         sandbox: opening.sandbox,
     };
     let mut app = App::new(place, keys, now);
-    app.reopen(opening.summary.clone(), &mem::take(&mut opening.recent), now);
-    if let Some(greeting) = opening.greeting {
+    app.reopen(summary.clone(), &mem::take(&mut opening.recent), now);
+    if let Some(greeting) = greeting {
         app.transcript.notice(greeting);
     }
     let terminal = Terminal::take()?;
-    let dashboard =
-        Dashboard { app, terminal, session, settings, signals, stay, listings: JoinSet::new(), held: Vec::new() };
+    let dashboard = Dashboard {
+        app,
+        terminal,
+        session,
+        dirs: settings.dirs(),
+        tree,
+        signals,
+        stay,
+        listings: JoinSet::new(),
+        held: Vec::new(),
+    };
     dashboard.run(observe).await
 }
 
@@ -139,7 +149,7 @@ impl Dashboard<'_> {
     fn take_event(&mut self, event: &Event) {
         self.app.apply(event, Instant::now());
         if matches!(event, Event::Result(_) | Event::CommandRan(_)) {
-            self.app.place.branch = workspace::git::branch(&self.settings.folder);
+            self.app.place.branch = self.tree.branch();
         }
         if matches!(event, Event::Result(_)) && self.stay == Stay::ForOneRun {
             self.app.effects.push(SideEffect::Quit);
@@ -157,8 +167,8 @@ impl Dashboard<'_> {
             SideEffect::Copy(text) => self.terminal.copy(&text)?,
             SideEffect::CaptureMouse(on) => self.terminal.capture_mouse(on)?,
             SideEffect::ListFiles => {
-                let folder = self.settings.folder.clone();
-                self.listings.spawn_blocking(move || menu::list_files(&folder));
+                let tree = self.tree.clone();
+                self.listings.spawn_blocking(move || menu::list_files(&tree));
             }
             SideEffect::Export(name) => {
                 let outcome = self.export(&name).unwrap_or_else(|error| format!("Can't export to {name}: {error}"));
@@ -173,7 +183,7 @@ impl Dashboard<'_> {
                 self.edit(Path::new(&path)).await?;
             }
             SideEffect::PickSession => {
-                if let Some(picked) = board::pick(&mut self.terminal, &self.settings.dirs, self.signals).await? {
+                if let Some(picked) = board::pick(&mut self.terminal, self.dirs, self.signals).await? {
                     return Ok(Break(Some(picked)));
                 }
             }
@@ -198,16 +208,16 @@ impl Dashboard<'_> {
     /// With no name it goes beside the session's log, and not into the user's repository. Nothing is overwritten.
     fn export(&self, name: &str) -> io::Result<String> {
         let path = if name.is_empty() {
-            self.session.opening.dir.path.join(format!("transcript-{:04x}.md", fastrand::u16(..)))
+            self.session.opening.stored.path.join(format!("transcript-{:04x}.md", fastrand::u16(..)))
         } else {
-            self.settings.dirs.expand(Path::new(name), &self.settings.folder)
+            self.dirs.expand(Path::new(name), self.tree.root())
         };
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
         let taken = |error: io::Error| {
             if path.exists() { io::Error::other("it exists already; give another name") } else { error }
         };
         File::create_new(&path).map_err(taken)?.write_all(self.app.transcript.export().as_bytes())?;
-        Ok(format!("Exported to {}", self.settings.dirs.abbreviate(&path)))
+        Ok(format!("Exported to {}", self.dirs.abbreviate(&path)))
     }
 
     async fn edit_draft(&mut self) -> io::Result<()> {
@@ -235,7 +245,11 @@ impl Dashboard<'_> {
                 .arg(file)
                 .status()
                 .await?;
-            if status.success() { disk::read_optional(file) } else { Err(io::Error::other(status.to_string())) }
+            if status.success() {
+                fs::read(file).map(|bytes| Some(text::decode(&bytes).into_owned()))
+            } else {
+                Err(io::Error::other(status.to_string()))
+            }
         };
         let session = &mut *self.session;
         let held = &mut self.held;

@@ -1,6 +1,7 @@
 //! The text area, with history and folded pastes. Nothing else touches the text area's crate.
 
 use crossterm::event::{KeyCode, KeyEvent};
+use goalgate::text;
 use ratatui::{
     Frame,
     buffer::Buffer,
@@ -15,7 +16,6 @@ use super::{
     theme,
     transcript::Toward,
 };
-use crate::text;
 
 /// The text area lays all of its text out at each key, so a longer paste is kept beside it.
 const LONGEST_SHOWN_PASTE: usize = 4000;

@@ -1,9 +1,8 @@
 //! Completions: `/` for commands and `@` for paths.
 
-use std::path::Path;
+use goalgate::{protocol::SLASH_COMMANDS, workspace::Tree};
 
 use super::input::Input;
-use crate::{protocol::SLASH_COMMANDS, workspace};
 
 const MOST_ITEMS: usize = 50;
 const MOST_FILES: usize = 200_000;
@@ -25,7 +24,7 @@ pub fn commands<'a>() -> impl Iterator<Item = (&'a str, &'a str, &'a str)> {
 
 /// Whether only the dashboard can serve this command, named without its slash.
 pub fn is_own_command(name: &str) -> bool {
-    OWN_COMMANDS.iter().any(|(own, ..)| own[1..] == *name)
+    OWN_COMMANDS.iter().any(|(own, ..)| own.strip_prefix('/') == Some(name))
 }
 
 /// The menu would list paths, if it had them.
@@ -120,8 +119,6 @@ fn files_holding(files: &[String], typed: &str) -> Vec<Item> {
     found.iter().take(MOST_ITEMS).map(|(_, path)| Item { text: format!("@{path}"), ..Item::default() }).collect()
 }
 
-pub fn list_files(folder: &Path) -> Vec<String> {
-    let walk = workspace::unignored(folder).build();
-    let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir())).take(MOST_FILES);
-    files.filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned())).collect()
+pub fn list_files(tree: &Tree) -> Vec<String> {
+    tree.files().take(MOST_FILES).collect()
 }

@@ -4,6 +4,11 @@ use std::io;
 
 use crossterm::event::{Event as TerminalInput, KeyCode, KeyEvent};
 use futures_util::future::OptionFuture;
+use goalgate::{
+    config::{ConfigError, Dirs, Provider, Source, Sources, Trust, Variables},
+    model::{Models, probe},
+    text,
+};
 use ratatui::{Frame, layout::Rect, text::Span};
 
 use super::{
@@ -14,12 +19,7 @@ use super::{
     terminal::Terminal,
     theme::{self, ACCENT, BAD, BOLD, DIM, PLAIN, SELECTED},
 };
-use crate::{
-    config::{ConfigError, Dirs, Provider, Source, Sources, Trust, Variables},
-    model::{Models, probe},
-    signals::Signals,
-    text,
-};
+use crate::signals::Signals;
 
 const LABEL_WIDTH: u16 = 12;
 

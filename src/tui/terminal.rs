@@ -18,6 +18,7 @@ use crossterm::{
     terminal::{disable_raw_mode, enable_raw_mode},
 };
 use futures_util::StreamExt;
+use goalgate::text;
 use ratatui::{Frame, backend::CrosstermBackend, style::Color};
 use rustix::{
     event::{PollFd, PollFlags, poll},
@@ -26,7 +27,6 @@ use rustix::{
 use tokio::signal::unix::{self, SignalKind, signal};
 
 use super::burst;
-use crate::text;
 
 /// Saved title, alternate screen, bracketed paste, and unambiguous keys where the terminal knows them.
 const ENTER: &str = "\x1b[22;0t\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[>1u";

@@ -6,12 +6,13 @@ mod scene;
 use std::{ops::Range, time::Duration};
 
 use crossterm::event::{Event as Input, KeyCode, KeyModifiers};
+use goalgate::protocol::Answer;
 use ratatui::Frame;
 use scene::{Scene, call, goal, paint, question, with_team};
 use serde_json::{Value, json};
 
 use super::{board, setup::Form};
-use crate::protocol::{Answer, State};
+use crate::view::State;
 
 const REPLY: &str = "## The cause
 

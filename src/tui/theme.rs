@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 
+use goalgate::protocol::{Stage, Status};
 use ratatui::{
     style::{Color, Modifier, Style},
     text::Span,
     widgets::{Block, BorderType, Padding},
 };
 
-use crate::protocol::{Stage, State, Status};
+use crate::view::State;
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().add_modifier(Modifier::DIM);

@@ -6,6 +6,11 @@ use std::{
 };
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, MouseEventKind};
+use goalgate::{
+    goal::{Goal, Phase, Terms},
+    protocol::{Command, Event, Status},
+    text,
+};
 
 use super::{
     app::{App, RoundsView, SideEffect, TeamView, View},
@@ -14,11 +19,6 @@ use super::{
     menu::NeedsFiles,
     render,
     transcript::{Toward, Transcript},
-};
-use crate::{
-    goal::{Goal, Phase, Terms},
-    protocol::{Command, Event, Status},
-    text,
 };
 
 const WHEEL_LINES: usize = 3;

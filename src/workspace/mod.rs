@@ -1,7 +1,8 @@
-//! The user's files: resolving paths, snapshots and protection.
+//! The user's files: projects, trees, snapshots and protection.
 
 mod change;
-pub mod git;
+pub(crate) mod git;
+mod project;
 mod protect;
 mod protected_set;
 mod rules;
@@ -9,6 +10,8 @@ mod scan;
 mod selection;
 mod snapshot;
 mod store;
+mod switch;
+mod tree;
 mod walk;
 
 use std::{
@@ -17,15 +20,19 @@ use std::{
 };
 
 pub use change::{Change, ChangeKind};
-pub use protect::{Author, Protected};
-pub use protected_set::ProtectedSet;
-pub use snapshot::Snapshots;
-pub use store::Store;
+pub use project::Project;
+pub(crate) use protect::{Author, Protected};
+pub(crate) use protected_set::ProtectedSet;
+pub(crate) use scan::{change_time, next_file_time};
+pub(crate) use snapshot::Snapshots;
+pub(crate) use store::{SnapshotId, SnapshotStore};
+pub(crate) use switch::{Purpose, Switch};
+pub use tree::Tree;
 
 const MOST_LINKS: u32 = 40;
 
 /// Where `path` really leads from `base`, following links, whether or not anything is there yet.
-pub fn resolve(base: &Path, path: &Path) -> io::Result<PathBuf> {
+pub(crate) fn resolve(base: &Path, path: &Path) -> io::Result<PathBuf> {
     let mut resolved = base.to_owned();
     follow(&mut resolved, path, &mut 0)?;
     Ok(resolved)
@@ -55,9 +62,15 @@ fn follow(resolved: &mut PathBuf, path: &Path, links: &mut u32) -> io::Result<()
 }
 
 /// A walk over what git wouldn't ignore, hidden files included, in a repository or not.
-pub fn unignored(start: &Path) -> ignore::WalkBuilder {
+pub(crate) fn unignored(start: &Path) -> ignore::WalkBuilder {
     let mut walk = ignore::WalkBuilder::new(start);
     // Where git isn't required, the crate reads `.gitignore` files above a repository's top, as git never does.
     walk.hidden(false).require_git(git::top(start).is_some()).filter_entry(|entry| entry.file_name() != ".git");
     walk
+}
+
+/// The version of git that snapshots would be taken with.
+pub fn git_version() -> io::Result<String> {
+    let version = git::output(git::command(Path::new("/")).arg("--version"))?;
+    Ok(String::from_utf8_lossy(&version).trim().to_owned())
 }

@@ -110,11 +110,13 @@ impl Protected {
         self.files().map(|(path, file)| (path.to_string_lossy().into_owned(), file.digest.clone())).collect()
     }
 
-    /// Compares the files with the baseline. What has changed since the last comparison is put down to `author`.
-    pub fn compare(&mut self, author: Author) -> io::Result<()> {
+    /// Compares the files with the baseline. What has changed since the last comparison is put down to `author`,
+    /// which is asked once the files have been read, so that it knows of any command that began meanwhile.
+    pub fn compare(&mut self, author: impl FnOnce() -> Author) -> io::Result<()> {
         if !self.refresh() {
             return Ok(());
         }
+        let author = author();
         let now = self.digests();
         let Record { baseline, deviations } = &self.record;
         let differing = baseline.keys().chain(now.keys()).filter(|path| baseline.get(*path) != now.get(*path));

@@ -97,3 +97,19 @@ pub fn is_folder(entry: &DirEntry) -> bool {
 pub fn path_from(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
+
+/// A time that every file written from now on has reached, and that none written so far has.
+/// File times come from a coarse clock, so this waits for its next tick.
+pub fn next_file_time() -> SystemTime {
+    let now = SystemTime::now();
+    #[cfg(target_os = "linux")]
+    loop {
+        let coarse = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+        let coarse = SystemTime::UNIX_EPOCH + Duration::try_from(coarse).unwrap_or_default();
+        if coarse >= now || now.elapsed().is_err() {
+            break;
+        }
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    now
+}

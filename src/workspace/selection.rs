@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{git, rules::IgnoreRules, scan};
+use super::{Project, git, rules::IgnoreRules, scan, tree::Layout};
 
 /// Which of a folder's entries belong.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,9 +31,7 @@ pub enum Membership {
 
 #[derive(Default)]
 pub struct Selection {
-    pub root: PathBuf,
-    /// The git directory, if it isn't `.git` in the root. Its hooks and config are listed as if it were.
-    pub outer_git: Option<PathBuf>,
+    pub layout: Layout,
     /// goalgate's own folders, which are left out should they lie inside the workspace.
     own: Vec<PathBuf>,
     pub rules: IgnoreRules,
@@ -48,17 +46,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn new(root: PathBuf, own: Vec<PathBuf>) -> Self {
-        let outer_git = git::common_directory(&root).filter(|git| *git != root.join(".git"));
-        Self { root, outer_git, own, ..Self::default() }
-    }
-
-    /// Where a snapshot's path is on disk.
-    pub fn locate(&self, path: &Path) -> PathBuf {
-        match (&self.outer_git, path.strip_prefix(".git")) {
-            (Some(git), Ok(inside)) => git.join(inside),
-            _ => self.root.join(path),
-        }
+    pub fn new(project: &Project) -> Self {
+        Self { layout: Layout::of(project.tree()), own: project.own_folders(), ..Self::default() }
     }
 
     pub fn is_tracked(&self, path: &Path) -> bool {
@@ -68,9 +57,9 @@ impl Selection {
     /// Takes in what a folder says about the entries below it. Call it before asking about them.
     pub fn enter(&mut self, folder: &Path) {
         if self.began.is_none() {
-            self.rules.learn(folder, &self.root);
+            self.rules.learn(folder, &self.layout.root);
         }
-        if folder == self.root || folder.join(".git").exists() {
+        if folder == self.layout.root || folder.join(".git").exists() {
             self.read_index(folder);
         }
     }

@@ -1,11 +1,8 @@
-//! Records the workspace at each round, and puts it back.
+//! Records a tree at each of a goal's rounds.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
-    io::{self, Write},
-    mem,
-    os::unix::fs::{PermissionsExt, symlink},
+    fs, io, mem,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -13,15 +10,17 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, Store,
+    Project, Purpose, SnapshotId, SnapshotStore, Switch,
     rules::IgnoreRules,
-    scan::{self, Kind},
+    scan,
     selection::Selection,
-    store::{Difference, Objects},
+    store::Edit,
+    switch::Plan,
     walk::{Stamps, Walk},
 };
 use crate::disk;
 
+const ROUNDS_FOLDER: &str = "refs/rounds";
 const START_FILE: &str = "round-0.v1.json";
 /// Only a cache, which lets a later process read just the files that have changed since round 0.
 const STAMPS_FILE: &str = "round-0.v1.stamps";
@@ -38,11 +37,16 @@ struct Start {
 }
 
 pub struct Snapshots {
-    pub store: Store,
+    pub store: SnapshotStore,
+    /// The project's store, whose journal covers the tree even if the goal has a store of its own.
+    journal_in: SnapshotStore,
+    /// Holds each round's id, and what round 0 found.
+    folder: PathBuf,
+    _in_use: fs::File,
     selection: Selection,
     private_files: BTreeSet<String>,
-    /// The round that this process last stored, and its files.
-    last: Option<(u32, Stamps)>,
+    /// The snapshot that this process last took, and its files.
+    last: Option<(SnapshotId, Stamps)>,
     /// When a file last changed.
     pub newest_change: SystemTime,
     /// Files written since the caches were last expired.
@@ -52,23 +56,63 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    /// `own` is goalgate's own folders, which no snapshot takes in.
-    pub fn new(root: PathBuf, store: Store, own: Vec<PathBuf>) -> Self {
-        Self {
+    /// The snapshots of the goal whose folder this is.
+    pub fn open(project: &Project, goal_folder: &Path) -> io::Result<Self> {
+        let first_releases = goal_folder.join("git");
+        let (store, folder) = if first_releases.exists() {
+            (SnapshotStore::at(first_releases.clone()), first_releases)
+        } else {
+            (project.store(), goal_folder.to_owned())
+        };
+        Ok(Self {
+            _in_use: store.hold()?,
             store,
-            selection: Selection::new(root, own),
+            journal_in: project.store(),
+            folder,
+            selection: Selection::new(project),
             private_files: BTreeSet::new(),
             last: None,
             newest_change: SystemTime::UNIX_EPOCH,
             written: BTreeSet::new(),
             bytecode: Vec::new(),
-        }
+        })
+    }
+
+    /// The snapshots in the project's store that a goal still wants.
+    pub fn wanted_by(goal_folder: &Path) -> impl Iterator<Item = SnapshotId> + use<> {
+        let ids = disk::entries(&goal_folder.join(ROUNDS_FOLDER)).flat_map(|file| fs::read_to_string(file.path()));
+        ids.map(|id| SnapshotId(id.trim().to_owned())).filter(|id| !id.0.is_empty())
+    }
+
+    fn pointer(&self, round: u32) -> PathBuf {
+        self.folder.join(ROUNDS_FOLDER).join(round.to_string())
+    }
+
+    pub fn has(&self, round: u32) -> bool {
+        self.pointer(round).exists()
+    }
+
+    pub fn round(&self, round: u32) -> io::Result<SnapshotId> {
+        let id = fs::read_to_string(self.pointer(round))?.trim().to_owned();
+        // The first release wrote down commits.
+        if self.folder == self.store.folder() { self.store.tree_of(&id) } else { Ok(SnapshotId(id)) }
+    }
+
+    /// The newest round that is kept.
+    pub fn newest(&self) -> u32 {
+        let names = disk::entries(&self.folder.join(ROUNDS_FOLDER)).map(|entry| entry.file_name());
+        // The first release kept a scratch snapshot under the highest number.
+        names.filter_map(|name| name.to_str()?.parse().ok()).filter(|&round| round != u32::MAX).max().unwrap_or(0)
+    }
+
+    /// Keeps a snapshot as this round's.
+    pub fn keep(&self, round: u32, snapshot: &SnapshotId) -> io::Result<()> {
+        disk::write_scratch(&self.pointer(round), format!("{snapshot}\n"))
     }
 
     /// Stores round 0, and the rules that every later round goes by.
     pub fn begin(&mut self) -> io::Result<()> {
-        self.store.create()?;
-        self.selection.rules.learn_outer(&self.selection.root);
+        self.selection.rules.learn_outer(&self.selection.layout.root);
         let walk = self.walk(Stamps::default())?;
         self.selection.began = Some(walk.started);
         let start = Start {
@@ -77,31 +121,32 @@ impl Snapshots {
             private: self.private_files.clone(),
             began: self.selection.began,
         };
-        disk::write_private(&self.store.0.join(START_FILE), serde_json::to_vec(&start)?)?;
+        disk::write_private(&self.folder.join(START_FILE), serde_json::to_vec(&start)?)?;
         let stamps = postcard::to_stdvec(&walk.stamps).map_err(io::Error::other)?;
-        disk::write_private(&self.store.0.join(STAMPS_FILE), stamps)?;
-        self.commit(0, None, walk)
+        disk::write_scratch(&self.folder.join(STAMPS_FILE), stamps)?;
+        let snapshot = self.write(None, walk)?;
+        self.keep(0, &snapshot)
     }
 
-    /// Stores the workspace as a later round. Only files with a new stamp are read.
-    pub fn take(&mut self, round: u32) -> io::Result<()> {
+    /// Stores the tree as it is now. Only files with a new stamp are read.
+    pub fn take(&mut self) -> io::Result<SnapshotId> {
         let last = match self.last.take() {
             Some(last) => Some(last),
-            None => self.reopen()?.map(|stamps| (0, stamps)),
+            None => self.reopen()?.map(|stamps| self.round(0).map(|start| (start, stamps))).transpose()?,
         };
-        let (parent, stamps) = last.unzip();
+        let (base, stamps) = last.unzip();
         let walk = self.walk(stamps.unwrap_or_default())?;
-        self.commit(round, parent, walk)
+        self.write(base, walk)
     }
 
     /// Takes up what `begin` stored, and returns round 0's stamps if they can be had.
     fn reopen(&mut self) -> io::Result<Option<Stamps>> {
-        let start: Start = serde_json::from_slice(&fs::read(self.store.0.join(START_FILE))?)?;
-        self.selection.rules = IgnoreRules::from_sources(&self.selection.root, start.ignore_rules);
+        let start: Start = serde_json::from_slice(&fs::read(self.folder.join(START_FILE))?)?;
+        self.selection.rules = IgnoreRules::from_sources(&self.selection.layout.root, start.ignore_rules);
         self.selection.exceptions = start.exceptions;
         self.selection.began = start.began;
         self.private_files = start.private;
-        Ok(fs::read(self.store.0.join(STAMPS_FILE)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()))
+        Ok(fs::read(self.folder.join(STAMPS_FILE)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()))
     }
 
     fn walk(&mut self, before: Stamps) -> io::Result<Walk> {
@@ -111,25 +156,33 @@ impl Snapshots {
                 self.private_files.insert(file.path.to_string_lossy().into_owned());
             }
             if self.selection.began.is_some_and(|began| file.stamp.changed >= began) {
-                self.written.insert(self.selection.locate(&file.path));
+                self.written.insert(self.locate(&file.path));
             }
         }
         Ok(walk)
     }
 
-    fn commit(&mut self, round: u32, parent: Option<u32>, walk: Walk) -> io::Result<()> {
-        let is_unchanged = walk.written.is_empty() && walk.removed.is_empty();
-        match parent {
-            Some(parent) if is_unchanged && !self.store.has(round) => self.store.repeat(round, parent)?,
-            _ => {
-                let written = walk.written.iter().map(|file| (file.path.as_path(), file.stamp.kind));
-                self.store.commit(round, parent, |path| self.selection.locate(path), written, &walk.removed)?;
+    fn write(&mut self, base: Option<SnapshotId>, walk: Walk) -> io::Result<SnapshotId> {
+        let snapshot = match base {
+            Some(base) if walk.written.is_empty() && walk.removed.is_empty() => base,
+            base => {
+                let written = walk.written.iter().map(|file| Edit::Read {
+                    path: &file.path,
+                    kind: file.stamp.kind,
+                    source: self.locate(&file.path),
+                });
+                self.store.write(base.as_ref(), walk.removed.iter().map(|path| Edit::Remove(path)).chain(written))?
             }
-        }
-        self.last = Some((round, walk.stamps));
+        };
+        self.last = Some((snapshot.clone(), walk.stamps));
         self.bytecode = walk.bytecode;
         self.newest_change = self.newest_change.max(walk.newest_change);
-        Ok(())
+        Ok(snapshot)
+    }
+
+    /// Where a snapshot's path is on disk.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        self.selection.layout.locate(path)
     }
 
     /// Build tools go by modification times, which a command can set back, and Python by whole seconds.
@@ -151,58 +204,9 @@ impl Snapshots {
         }
     }
 
-    pub fn is_same(&self, a: u32, b: u32) -> io::Result<bool> {
-        Ok(self.store.differences(a, b)?.is_empty())
-    }
-
-    pub fn changes(&self, from: u32, to: u32) -> io::Result<Vec<Change>> {
-        Ok(self.store.differences(from, to)?.iter().map(Difference::change).collect())
-    }
-
-    /// Turns the workspace, which `current` has just recorded, into what it was at `round`.
-    pub fn restore(&self, current: u32, round: u32) -> io::Result<()> {
-        let differences = self.store.differences(current, round)?;
-        let named = |path: &Path, error: io::Error| io::Error::other(format!("{}: {error}", path.display()));
-        // Deletions go first: a link or file may stand where a folder was. A repository keeps its config.
-        let is_deletion = |file: &&Difference| file.target.is_none() && !file.path.ends_with(".git/config");
-        for gone in differences.iter().filter(is_deletion) {
-            fs::remove_file(self.selection.locate(&gone.path)).map_err(|error| named(&gone.path, error))?;
-            let parents = gone.path.ancestors().skip(1).take_while(|folder| folder.file_name().is_some());
-            let _ = parents.map(|folder| self.selection.locate(folder)).try_for_each(fs::remove_dir);
-        }
-        let mut objects = self.store.objects()?;
-        for Difference { path, target, .. } in &differences {
-            if let Some((kind, object)) = target {
-                self.put_back(path, *kind, object, &mut objects).map_err(|error| named(path, error))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn put_back(&self, path: &Path, kind: Kind, object: &str, objects: &mut Objects) -> io::Result<()> {
-        let usual_mode = if self.private_files.contains(&*path.to_string_lossy()) { 0o600 } else { 0o644 };
-        let path = self.selection.locate(path);
-        let folder = path.parent().unwrap_or(&path);
-        if super::resolve(folder, folder)? != folder {
-            return Err(io::Error::other("a link stands where its folder was; remove the link and rewind again"));
-        }
-        fs::create_dir_all(folder)?;
-        // An empty folder may have taken the file's name.
-        let _ = fs::remove_dir(&path);
-        if kind == Kind::Link {
-            let mut target = Vec::new();
-            objects.copy(object, &mut target)?;
-            let _ = fs::remove_file(&path);
-            return symlink(scan::path_from(&target), path);
-        }
-        let old = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file);
-        let mode = old.map_or(usual_mode, |old| old.permissions().mode());
-        let mode = if kind == Kind::Executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 };
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        objects.copy(object, &mut file)?;
-        file.flush()?;
-        file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
-        file.persist(path)?;
-        Ok(())
+    /// Writes down the intent to turn the tree, which `from` has just recorded, into `to`.
+    pub fn plan_switch(&self, from: SnapshotId, to: SnapshotId, purpose: Purpose) -> io::Result<Switch> {
+        let plan = Plan { store: self.store.clone(), from, to, purpose, private: self.private_files.clone() };
+        Switch::begin(&self.journal_in, self.selection.layout.clone(), plan)
     }
 }

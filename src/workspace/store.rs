@@ -1,10 +1,12 @@
-//! A private git directory with one commit a round.
+//! A private git directory of snapshots. Each is a git tree, named by its content.
 //!
 //! Files go in through `git fast-import`, as bytes that we read. No index, filter, hook or line-end rule
-//! comes into it, and a file inside a nested repository is a file like any other.
+//! comes into it, and a file inside a nested repository is a file like any other. The store has no refs: whoever
+//! wants a snapshot kept writes its id down, and names it when the store is compacted.
 
 use std::{
     ffi::OsStr,
+    fmt,
     fs::{self, File},
     io::{self, BufRead, BufReader, BufWriter, Read, Write},
     os::unix::ffi::OsStrExt,
@@ -12,8 +14,10 @@ use std::{
     process::{Child, ChildStdout, Command, Stdio},
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    Change, ChangeKind, git,
+    Change, ChangeKind, Switch, git,
     scan::{Kind, path_from},
 };
 use crate::disk;
@@ -21,34 +25,75 @@ use crate::disk;
 /// Git refuses `.git` as a name inside a commit.
 const GIT_ALIAS: &str = "(.git)";
 
-#[derive(Clone)]
-pub struct Store(pub PathBuf);
+const MOST_PACK_FILES: usize = 400;
+const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SnapshotStore(PathBuf);
+
+/// Equal ids mean equal files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SnapshotId(pub(super) String);
+
+impl fmt::Display for SnapshotId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A file as a snapshot holds it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Version {
+    pub kind: Kind,
+    pub object: String,
+}
+
+/// One step from a snapshot to the next.
+pub enum Edit<'a> {
+    Remove(&'a Path),
+    /// Stores the file that is at `source` under `path`.
+    Read {
+        path: &'a Path,
+        kind: Kind,
+        source: PathBuf,
+    },
+}
 
 /// A change, with what is needed to carry it out.
 pub struct Difference {
     pub path: PathBuf,
-    pub kind: ChangeKind,
-    /// What the file is on the newer side, and its object.
-    pub target: Option<(Kind, String)>,
+    pub before: Option<Version>,
+    pub after: Option<Version>,
 }
 
 impl Difference {
     pub fn change(&self) -> Change {
-        Change { path: self.path.to_string_lossy().into_owned(), kind: self.kind }
+        let kind = match (&self.before, &self.after) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Deleted,
+            _ => ChangeKind::Changed,
+        };
+        Change { path: self.path.to_string_lossy().into_owned(), kind }
     }
-}
-
-fn reference(round: u32) -> String {
-    format!("refs/rounds/{round}")
 }
 
 fn rename(path: &Path, from: &str, to: &str) -> PathBuf {
     path.iter().map(|part| if part == from { OsStr::new(to) } else { part }).collect()
 }
 
-impl Store {
-    /// A snapshot of the present, for comparisons, that takes no round's number.
-    pub const NOW: u32 = u32::MAX;
+impl SnapshotStore {
+    pub fn of_project(data: &Path) -> Self {
+        Self(data.join("snapshots.v1"))
+    }
+
+    /// The first release kept a store for each goal.
+    pub(super) fn at(folder: PathBuf) -> Self {
+        Self(folder)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
 
     fn git(&self) -> Command {
         let mut git = Command::new("git");
@@ -58,96 +103,79 @@ impl Store {
         git
     }
 
-    /// The least that git takes for a repository.
-    pub fn create(&self) -> io::Result<()> {
+    /// Makes the store if need be, and keeps it from being compacted until the file is dropped.
+    pub(super) fn hold(&self) -> io::Result<File> {
         disk::create_private_dir(&self.0.join("objects"))?;
-        disk::create_private_dir(&self.0.join("refs/rounds"))?;
-        fs::write(self.0.join("HEAD"), "ref: refs/heads/main\n")?;
-        let config = "[core]\nbare = true\ncompression = 1\nbigFileThreshold = 4m\nquotePath = false\n\
-                      packedGitWindowSize = 4m\npackedGitLimit = 32m\n[fastimport]\nunpackLimit = 0\n";
-        fs::write(self.0.join("config"), config)
+        let lock = self.lock_file()?;
+        lock.lock_shared()?;
+        // The least that git takes for a repository. HEAD comes last, since it marks the rest as there.
+        if !self.0.join("HEAD").exists() {
+            disk::create_private_dir(&self.0.join("refs"))?;
+            let config = "[core]\nbare = true\ncompression = 1\nbigFileThreshold = 4m\nquotePath = false\n\
+                          packedGitWindowSize = 4m\npackedGitLimit = 32m\n[fastimport]\nunpackLimit = 0\n";
+            disk::write_scratch(&self.0.join("config"), config)?;
+            disk::write_scratch(&self.0.join("HEAD"), "ref: refs/heads/main\n")?;
+        }
+        Ok(lock)
     }
 
-    /// The newest round that is stored.
-    pub fn newest(&self) -> Option<u32> {
-        let rounds =
-            disk::entries(&self.0.join("refs/rounds")).filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        rounds.filter(|&round| round != Self::NOW).max()
+    fn lock_file(&self) -> io::Result<File> {
+        File::create(self.0.join("in-use"))
     }
 
-    /// The file that holds a round's commit id.
-    fn pointer(&self, round: u32) -> PathBuf {
-        self.0.join(reference(round))
+    /// The snapshot that a commit holds.
+    pub(super) fn tree_of(&self, commit: &str) -> io::Result<SnapshotId> {
+        let tree = git::output(self.git().args(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]))?;
+        Ok(SnapshotId(String::from_utf8_lossy(&tree).trim().to_owned()))
     }
 
-    pub fn has(&self, round: u32) -> bool {
-        self.pointer(round).exists()
-    }
-
-    /// Stores `round` as `parent` with these files written and removed.
-    pub fn commit<'a>(
+    /// Stores `base` with these edits made to it.
+    pub fn write<'a>(
         &self,
-        round: u32,
-        parent: Option<u32>,
-        locate: impl Fn(&Path) -> PathBuf,
-        written: impl Iterator<Item = (&'a Path, Kind)>,
-        removed: &[PathBuf],
-    ) -> io::Result<()> {
+        base: Option<&SnapshotId>,
+        edits: impl Iterator<Item = Edit<'a>>,
+    ) -> io::Result<SnapshotId> {
         let mut git = self.git();
-        git.args(["fast-import", "--quiet", "--force", "--done", "--depth=0"]).stdin(Stdio::piped());
+        git.args(["fast-import", "--quiet", "--done", "--depth=0"]).stdin(Stdio::piped());
         let mut child = git.spawn().map_err(git::explain_missing)?;
-        let mut stream = BufWriter::with_capacity(64 << 10, child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?);
-        let sent = (|| {
-            writeln!(stream, "commit {}\ncommitter goalgate <> 0 +0000\ndata 0", reference(round))?;
-            if let Some(parent) = parent {
-                writeln!(stream, "from {}^0", reference(parent))?;
-            }
-            for path in removed {
-                writeln!(stream, "D {}", quoted(path))?;
-            }
-            for (path, kind) in written {
-                send_file(&mut stream, &locate(path), path, kind)?;
-            }
-            writeln!(stream, "done")?;
-            stream.flush()
-        })();
-        drop(stream);
-        git::checked(child.wait_with_output()?).and(sent)
+        let stream = BufWriter::with_capacity(64 << 10, child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?);
+        let sent = send_edits(stream, base, edits);
+        let listing = git::checked(child.wait_with_output()?)?;
+        sent?;
+        let listing = String::from_utf8_lossy(&listing);
+        let tree = listing.strip_prefix("040000 tree ").and_then(|rest| rest.split('\t').next());
+        Ok(SnapshotId(tree.unwrap_or(EMPTY_TREE).to_owned()))
     }
 
-    /// Stores `round` as the same as `parent`.
-    pub fn repeat(&self, round: u32, parent: u32) -> io::Result<()> {
-        fs::hard_link(self.pointer(parent), self.pointer(round))
-            .or_else(|_| fs::copy(self.pointer(parent), self.pointer(round)).map(drop))
-    }
-
-    pub fn differences(&self, from: u32, to: u32) -> io::Result<Vec<Difference>> {
-        if fs::read(self.pointer(from))? == fs::read(self.pointer(to))? {
+    pub fn differences(&self, from: &SnapshotId, to: &SnapshotId) -> io::Result<Vec<Difference>> {
+        if from == to {
             return Ok(Vec::new());
         }
-        let raw =
-            git::output(self.git().args(["diff-tree", "-r", "-z", "--no-renames", &reference(from), &reference(to)]))?;
+        let raw = git::output(self.git().args(["diff-tree", "-r", "-z", "--no-renames", &from.0, &to.0]))?;
         let mut fields = raw.split(|&byte| byte == 0);
         let mut differences = Vec::new();
         while let (Some(header), Some(path)) = (fields.next(), fields.next()) {
             let header = String::from_utf8_lossy(header);
-            let [_, mode, _, object, status] = header.split(' ').collect::<Vec<_>>()[..] else { continue };
-            let kind = match status {
-                "A" => ChangeKind::Added,
-                "D" => ChangeKind::Deleted,
-                _ => ChangeKind::Changed,
-            };
-            let target = [Kind::File, Kind::Executable, Kind::Link].into_iter().find(|kind| git_mode(*kind) == mode);
+            let columns: Vec<_> = header.trim_start_matches(':').split(' ').collect();
+            let [old_mode, new_mode, old_object, new_object, _] = columns[..] else { continue };
             let path = rename(&path_from(path), GIT_ALIAS, ".git");
-            differences.push(Difference { path, kind, target: target.map(|kind| (kind, object.to_owned())) });
+            differences.push(Difference {
+                path,
+                before: version(old_mode, old_object),
+                after: version(new_mode, new_object),
+            });
         }
         Ok(differences)
     }
 
+    pub fn changes(&self, from: &SnapshotId, to: &SnapshotId) -> io::Result<Vec<Change>> {
+        Ok(self.differences(from, to)?.iter().map(Difference::change).collect())
+    }
+
     /// A unified diff of these paths, or of all with none, cut at `limit` bytes.
-    pub fn patch(&self, from: u32, to: u32, paths: &[&str], limit: u64) -> io::Result<String> {
+    pub fn patch(&self, from: &SnapshotId, to: &SnapshotId, paths: &[&str], limit: u64) -> io::Result<String> {
         let mut git = self.git();
-        git.args(["diff-tree", "-p", "-M", &reference(from), &reference(to), "--"]).args(paths).stderr(Stdio::null());
+        git.args(["diff-tree", "-p", "-M", &from.0, &to.0, "--"]).args(paths).stderr(Stdio::null());
         let mut child = git.spawn().map_err(git::explain_missing)?;
         let mut bytes = Vec::new();
         child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?.take(limit).read_to_end(&mut bytes)?;
@@ -157,6 +185,34 @@ impl Store {
             patch += "\n[The rest of the diff is left out.]\n";
         }
         Ok(patch)
+    }
+
+    fn pack_files(&self) -> Vec<PathBuf> {
+        disk::entries(&self.0.join("objects/pack")).map(|entry| entry.path()).collect()
+    }
+
+    /// Each write adds a pack, and git slows down with very many.
+    pub fn is_fragmented(&self) -> bool {
+        self.pack_files().len() > MOST_PACK_FILES
+    }
+
+    /// Drops all but the snapshots that `wanted` names. A store that is in use is left for another time.
+    pub fn compact(&self, wanted: impl FnOnce() -> Vec<SnapshotId>) -> io::Result<()> {
+        let lock = self.lock_file()?;
+        if lock.try_lock().is_err() || Switch::is_pending(self) {
+            return Ok(());
+        }
+        let old = self.pack_files();
+        let wanted: String = wanted().iter().map(|id| format!("{id}\n")).collect();
+        let mut kept = None;
+        if !wanted.is_empty() {
+            let mut git = self.git();
+            git.args(["pack-objects", "--revs", "--window=0", "--quiet", "objects/pack/pack"]).stdin(Stdio::piped());
+            let mut child = git.spawn().map_err(git::explain_missing)?;
+            child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(wanted.as_bytes())?;
+            kept = Some(format!("pack-{}", String::from_utf8_lossy(&git::checked(child.wait_with_output()?)?).trim()));
+        }
+        old.iter().filter(|file| file.file_stem() != kept.as_deref().map(OsStr::new)).try_for_each(fs::remove_file)
     }
 
     pub fn objects(&self) -> io::Result<Objects> {
@@ -173,6 +229,12 @@ pub struct Objects {
 }
 
 impl Objects {
+    pub fn read(&mut self, object: &str) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy(object, &mut bytes)?;
+        Ok(bytes)
+    }
+
     pub fn copy(&mut self, object: &str, to: &mut impl Write) -> io::Result<()> {
         self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(format!("{object}\n").as_bytes())?;
         let mut header = String::new();
@@ -189,6 +251,11 @@ impl Drop for Objects {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+fn version(mode: &str, object: &str) -> Option<Version> {
+    let kind = [Kind::File, Kind::Executable, Kind::Link].into_iter().find(|kind| git_mode(*kind) == mode)?;
+    Some(Version { kind, object: object.to_owned() })
 }
 
 fn git_mode(kind: Kind) -> &'static str {
@@ -208,6 +275,26 @@ fn quoted(path: &Path) -> String {
         }
     }
     quoted + "\""
+}
+
+/// The commit is only a place to make the edits in. Its tree is asked for, and its branch is then dropped.
+fn send_edits<'a>(
+    mut stream: impl Write,
+    base: Option<&SnapshotId>,
+    edits: impl Iterator<Item = Edit<'a>>,
+) -> io::Result<()> {
+    writeln!(stream, "commit refs/draft\nmark :1\ncommitter goalgate <> 0 +0000\ndata 0")?;
+    if let Some(base) = base.filter(|base| base.0 != EMPTY_TREE) {
+        writeln!(stream, "M 040000 {base} \"\"")?;
+    }
+    for edit in edits {
+        match edit {
+            Edit::Remove(path) => writeln!(stream, "D {}", quoted(path))?,
+            Edit::Read { path, kind, source } => send_file(&mut stream, &source, path, kind)?,
+        }
+    }
+    writeln!(stream, "\nls :1 \"\"\nreset refs/draft\n\ndone")?;
+    stream.flush()
 }
 
 /// A file that has gone since the walk, or that we may not read, is passed over.

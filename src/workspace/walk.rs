@@ -86,13 +86,13 @@ impl Walk {
             bytes: 0,
         };
         let mut level = vec![(PathBuf::new(), Reach::Unignored)];
-        if selection.outer_git.is_some() {
+        if selection.layout.outer_git.is_some() {
             level.push((".git".into(), Reach::GitDirectory));
         }
         while !level.is_empty() {
             let mut visits = Vec::new();
             for (path, reach) in level.drain(..) {
-                let on_disk: PathBuf = selection.locate(&path).components().collect();
+                let on_disk: PathBuf = selection.layout.locate(&path).components().collect();
                 selection.enter(&on_disk);
                 let before = before.0.remove(path.as_os_str()).unwrap_or_default();
                 visits.push(Visit { path, on_disk, reach, before });
@@ -135,7 +135,8 @@ impl Walk {
         }
         self.removed.extend(gone.into_keys().map(|name| folder.join(name)));
         // A removal leaves its time on the nearest folder that is still there.
-        let when = folder.ancestors().find_map(|folder| fs::metadata(selection.locate(folder)).ok()?.modified().ok());
+        let when =
+            folder.ancestors().find_map(|folder| fs::metadata(selection.layout.locate(folder)).ok()?.modified().ok());
         self.newest_change = self.newest_change.max(when.unwrap_or(self.started));
     }
 }

@@ -29,12 +29,9 @@ fn a_known_window_is_never_overrun_and_the_cheapest_loss_comes_first() {
     assert!(first("The whole result is in") < first("my notes"));
     let before = rig.worker().pop().unwrap();
     rig.script([], []).run(&["-c", "next"]);
-    assert!(
-        blocks(&rig.worker()[0].body)
-            .map(unmarked)
-            .zip(blocks(&before.body).map(unmarked))
-            .all(|(now, then)| now == then)
-    );
+    let [before, after] =
+        [&before, &rig.worker()[0]].map(|request| blocks(&request.body).map(unmarked).collect::<Vec<_>>());
+    assert_eq!(after.get(..before.len()), Some(&before[..]));
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn after_any_signal_the_session_goes_on_and_no_command_is_left() {
 #[test]
 fn a_full_disk_stops_the_run_and_loses_no_more_than_its_end() {
     let mut rig = Rig::new();
-    rig.script((0..50).map(|n| bash(&format!("seq {n} 2000"))), []);
+    rig.endless((0..50).map(|n| bash(&format!("seq {n} 2000"))), []);
     let out = rig.sh(&format!("ulimit -f 64; {PROGRAM} '/goal x' || echo exit $?"));
     assert_has(&out, &["[goal] error: can't write the session log", "exit 1"]);
     assert_eq!(rig.script([], []).run(&["-c", "/goal resume"]).ending(), ("achieved", 0));

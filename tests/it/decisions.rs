@@ -42,7 +42,7 @@ fn each_ending_has_its_status_and_exit_code() {
         (failure(403, "not allowed"), "", ("error", 1)),
     ] {
         let mut rig = Rig::new();
-        rig.script([], vec![judge; 3]).set(if setting.is_empty() { "UNUSED" } else { setting }, "1");
+        rig.endless([], vec![judge; 3]).set(if setting.is_empty() { "UNUSED" } else { setting }, "1");
         assert_eq!(rig.run(&["/goal it works"]).ending(), expected);
         let heading = if expected.0 == "failed" {
             "Goal failed: it works\nReason: r\n"
@@ -92,7 +92,7 @@ fn an_empty_or_mistyped_goal_is_bad_usage() {
 #[test]
 fn a_budget_stays_spent_across_a_restart_until_it_is_raised() {
     let mut rig = Rig::new();
-    rig.script((0..20).map(|n| bash(&format!("echo {n}"))), []);
+    rig.script((0..4).map(|n| bash(&format!("echo {n}"))), []);
     assert_has(
         &rig.run(&["/goal --tokens 200 x"]).out,
         &["[gate] to go on: /goal resume --tokens 440", "[goal] limit"],
@@ -107,7 +107,7 @@ fn cost_and_time_are_budgets_too() {
     let mut rig = Rig::new();
     let price = json!({"input": 10_000, "output": 0});
     rig.user_settings(&json!({"prices": {"worker": price, "judge": price}}));
-    assert_has(&rig.script([], vec![verdict(false, "no"); 9]).run(&["/goal --cost 2.5 x"]).out, &["($3.00 of $2.50)"]);
+    assert_has(&rig.script([], [verdict(false, "no")]).run(&["/goal --cost 2.5 x"]).out, &["($3.00 of $2.50)"]);
     assert_has(
         &rig.script([bash("sleep 600")], []).run(&["/goal --time 1s x"]).out,
         &["limit: goal remains active, but its time budget"],
@@ -120,7 +120,7 @@ fn going_nowhere_is_pointed_out_and_then_stopped() {
     rig.script([], vec![verdict(false, "no"); 3]).run(&["/goal x"]);
     assert_eq!(rig.worker().iter().position(|request| request.mentions("Change approach")), Some(3));
 
-    rig.script((0..99).map(|n| bash(["echo a", "echo b"][n % 2])), []).set("GOALGATE_REPEAT_LIMIT", "6");
+    rig.script((0..12).map(|n| bash(["echo a", "echo b"][n % 2])), []).set("GOALGATE_REPEAT_LIMIT", "6");
     assert_eq!((rig.run(&["/goal x"]).ending(), rig.worker().len()), (("limit", 4), 12));
     assert_eq!(rig.worker().iter().position(|request| request.mentions("Going nowhere")), Some(10));
 }

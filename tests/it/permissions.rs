@@ -77,9 +77,10 @@ fn a_question_is_asked_on_a_plain_terminal_and_times_out_under_a_goal() {
 #[cfg(target_os = "linux")]
 fn the_sandbox_confines_writes_and_hides_the_keys() {
     let mut rig = Rig::new();
-    if Screen::dashboard(&rig).text().contains("no sandbox here") {
-        return eprintln!("skipped: this kernel has no Landlock");
-    }
+    assert!(
+        !Screen::dashboard(&rig).text().contains("no sandbox here"),
+        "this test needs Landlock, in Linux 5.19 or later"
+    );
     rig.put("../.config/goalgate/.env", "OTHER=private\n");
     let leave = call("bash", json!({"command": "touch ~/out", "outside_sandbox": true}));
     let results = rig.results_of(

@@ -99,7 +99,23 @@ fn a_new_process_sees_changes_that_leave_a_files_own_times_alone() {
     rig.sh("mv a c; mv b a");
     assert_has(&rig.run(&["-c", "/diff"]).out, &["-one\n+two", "b/same-name", "c/same-name"]);
 
-    rig.sh("echo torn | tee ~/.local/share/goalgate/projects/*/sessions/*/goals/*/git/*.stamps");
+    rig.sh("echo torn | tee ~/.local/share/goalgate/projects/*/sessions/*/goals/*/*.stamps");
     rig.run(&["-c", "--yes", "/rewind 0"]);
     assert_eq!(rig.sh("ls; cat a/* b/*"), "README.md\na\nb\none\ntwo\n");
+}
+
+#[test]
+fn goals_share_one_store_which_lets_go_of_a_deleted_sessions_files() {
+    let mut rig = Rig::new();
+    let store =
+        "GIT_DIR=$(echo ~/.local/share/goalgate/projects/*/snapshots.v1) git cat-file --batch-all-objects --batch";
+    rig.script([write("a", "the-first-secret")], []).run(&["/goal x"]);
+    let first = rig.log();
+    rig.sh("rm a");
+    rig.script([write("b", "the-second")], []).run(&["/goal x"]);
+    assert_eq!(rig.sh(&format!("{store} | grep -ac '^scratch'")), "1\n");
+
+    rig.run(&["sessions", "delete", first.parent().unwrap().file_name().unwrap().to_str().unwrap()]);
+    assert!(!rig.sh(store).contains("the-first-secret"));
+    assert_has(&rig.run(&["-c", "/diff 1"]).out, &["+the-second"]);
 }

@@ -95,7 +95,7 @@ impl Scripts {
                 *self.halted.lock() = Some(reason);
             }
             if let Some(warning) = answer.warning.take() {
-                self.events.emit(Event::notice(warning)).await;
+                self.events.emit(Event::notice(warning));
             }
         }
         answers
@@ -130,7 +130,7 @@ impl Hook for Scripts {
             let reason = text_in(&specific["permissionDecisionReason"]).unwrap_or(NO_REASON.into());
             let decision = specific["permissionDecision"].as_str().or(answer.json["decision"].as_str());
             if answer.block.is_some() || matches!(decision, Some("deny" | "defer")) {
-                self.events.emit(Event::Denied { subject: format!("{} (by a hook)", call.name) }).await;
+                call.context.report_denial(&format!("{} (by a hook)", call.name));
                 return Err(format!("Permission denied by hook: {}", answer.block.unwrap_or(reason)));
             }
             let advice = match decision {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    agent::{Context, Extension, Hook, Reaction, Tool, ToolRegistry, ToolResult},
+    agent::{Context, Effect, Extension, Hook, Reaction, Tool, ToolRegistry, ToolResult},
     disk, text,
 };
 
@@ -77,7 +77,7 @@ impl Hook for Memory {}
 
 #[async_trait]
 impl Extension for Memory {
-    async fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, _: &Arc<Context>) {
+    fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, _: &Arc<Context>) {
         let index = self.index().join("\n");
         if !index.is_empty() {
             *system += INDEX_HEADING;
@@ -134,6 +134,10 @@ impl Tool for Remember {
     const DESCRIPTION: &'static str =
         "Save or replace a lasting fact or preference that the repository doesn't record. An empty body forgets it.";
 
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
+
     async fn run(
         &self,
         Record { name, kind, description, body }: Record,
@@ -166,6 +170,10 @@ impl Tool for Recall {
     type Input = Name;
     const NAME: &'static str = "recall";
     const DESCRIPTION: &'static str = "Read one saved memory in full.";
+
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
 
     async fn run(&self, Name { name }: Name, _: &str, _: &Arc<Context>) -> ToolResult {
         self.0.refuse_newer(&name)?;

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    agent::{Context, Extension, Hook, Reaction, Tool, ToolRegistry, ToolResult},
+    agent::{Context, Effect, Extension, Hook, Reaction, Tool, ToolRegistry, ToolResult},
     disk,
     protocol::Event,
     text,
@@ -105,7 +105,7 @@ impl Hook for Skills {}
 
 #[async_trait]
 impl Extension for Skills {
-    async fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, lead: &Arc<Context>) {
+    fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, lead: &Arc<Context>) {
         let offered = self.skills.iter().filter(|(_, skill)| skill.for_model);
         let room = (INDEX_CHARACTERS / self.skills.len().max(1)).max(60);
         let index: String =
@@ -114,7 +114,7 @@ impl Extension for Skills {
             let _ = write!(system, "\n\nSkills, for load_skill:{index}");
         }
         for complaint in &self.complaints {
-            lead.events.emit(Event::notice(complaint)).await;
+            lead.events.emit(Event::notice(complaint));
         }
         tools.add(LoadSkill(self));
     }
@@ -157,6 +157,10 @@ impl Tool for LoadSkill {
     type Input = Input;
     const NAME: &'static str = "load_skill";
     const DESCRIPTION: &'static str = "Load a listed skill's instructions, before doing work that it covers.";
+
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
 
     async fn run(&self, input: Input, _: &str, _: &Arc<Context>) -> ToolResult {
         Ok(self.0.load(&input.name, |skill| skill.for_model)?.into())

@@ -1,4 +1,4 @@
-//! The worker's own plan. It lives in the session's events, so it survives compaction and restarts.
+//! The worker's own plan. It is logged, so it survives compaction and restarts.
 
 use std::{ops::ControlFlow, sync::Arc};
 
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    agent::{Agent, Context, Events, Extension, Hook, Tool, ToolRegistry, ToolResult},
+    agent::{Agent, Context, Effect, Extension, Hook, Stopping, Tool, ToolRegistry, ToolResult},
     model::ToolUse,
     protocol::{Event, Outcome, Stage, Todo, ToolOutput},
 };
@@ -18,14 +18,14 @@ const LONGEST_TODO: usize = 500;
 const CALLS_BEFORE_REMINDER: u32 = 5;
 
 pub struct Todos {
-    events: Events,
+    list: Mutex<Vec<Todo>>,
     /// `None` once it has been reminded of this list, so that a long step isn't nagged at.
     calls_since_update: Mutex<Option<u32>>,
 }
 
 impl Todos {
-    pub fn new(events: Events) -> Self {
-        Self { events, calls_since_update: Some(0).into() }
+    pub fn new(list: Vec<Todo>) -> Self {
+        Self { list: list.into(), calls_since_update: Some(0).into() }
     }
 }
 
@@ -35,7 +35,7 @@ impl Hook for Todos {
         let is_due = self.calls_since_update.lock().is_some_and(|calls| calls >= CALLS_BEFORE_REMINDER);
         if is_due && let Some(list) = self.pinned() {
             *self.calls_since_update.lock() = None;
-            agent.note(format!("[Reminder] Update your todos if they have moved on.\n{list}")).await;
+            agent.note(format!("[Reminder] Update your todos if they have moved on.\n{list}"));
         }
         ControlFlow::Continue(())
     }
@@ -45,21 +45,26 @@ impl Hook for Todos {
         *calls = if call.name == TodoWrite::NAME { Some(0) } else { calls.map(|calls| calls.saturating_add(1)) };
     }
 
+    async fn stop(&self, stopping: &mut Stopping<'_>) {
+        let list = self.list.lock();
+        let open = list.iter().filter(|todo| todo.status != Stage::Completed);
+        stopping.open_work.extend(open.map(|todo| format!("todo, {}: {}", todo.status, todo.content)));
+    }
+
     fn pinned(&self) -> Option<String> {
-        let todos = &self.events.summary().todos;
+        let todos = self.list.lock();
         let lines: String = todos.iter().map(|todo| format!("\n- [{}] {}", todo.status, todo.content)).collect();
         todos.iter().any(|todo| todo.status != Stage::Completed).then(|| format!("Your todos:{lines}"))
     }
 }
 
-#[async_trait]
 impl Extension for Todos {
-    async fn register(self: Arc<Self>, tools: &ToolRegistry, _: &mut String, _: &Arc<Context>) {
-        tools.add(TodoWrite);
+    fn register(self: Arc<Self>, tools: &ToolRegistry, _: &mut String, _: &Arc<Context>) {
+        tools.add(TodoWrite(self));
     }
 }
 
-struct TodoWrite;
+struct TodoWrite(Arc<Todos>);
 
 #[derive(Deserialize, JsonSchema)]
 struct Input {
@@ -72,6 +77,10 @@ impl Tool for TodoWrite {
     const DESCRIPTION: &'static str =
         "Replace your todo list. Use it for work of three or more steps, and keep it current.";
 
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
+
     async fn run(&self, Input { todos }: Input, _: &str, context: &Arc<Context>) -> ToolResult {
         let is_bad = |todo: &Todo| todo.content.trim().is_empty() || todo.content.chars().count() > LONGEST_TODO;
         if todos.len() > MOST_TODOS || todos.iter().any(is_bad) {
@@ -81,7 +90,11 @@ impl Tool for TodoWrite {
         }
         let done = todos.iter().filter(|todo| todo.status == Stage::Completed).count();
         let summary = format!("{done} of {} done.", todos.len());
-        context.events.emit(Event::Todos { todos }).await;
+        context.events.emit_and(Event::Todos { todos }, |masked| {
+            if let Event::Todos { todos } = masked {
+                self.0.list.lock().clone_from(todos);
+            }
+        });
         Ok(summary.into())
     }
 }

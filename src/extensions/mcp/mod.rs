@@ -19,7 +19,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use crate::{
-    agent::{Context, Extension, Hook, Reaction, Tool, ToolRegistry, ToolResult},
+    agent::{Context, Effect, Extension, Hook, Reaction, Tool, ToolRegistry, ToolResult},
     config::McpServer,
     exec::Executor,
     protocol::Event,
@@ -75,7 +75,7 @@ impl Mcp {
         let added = timeout(CONNECT_TIMEOUT, self.take_in(server, &mut unset)).await;
         if !unset.is_empty() {
             let text = format!("MCP server {name} wants variables that aren't set: {}", unset.join(", "));
-            lead.events.emit(Event::notice(text)).await;
+            lead.events.emit(Event::notice(text));
         }
         let added = added.unwrap_or_else(|_| Err(format!("no answer in {}", text::duration(CONNECT_TIMEOUT)).into()));
         let added = added.map_err(|error| server.failure(&error.to_string()))?;
@@ -130,7 +130,7 @@ impl Hook for Mcp {}
 
 #[async_trait]
 impl Extension for Mcp {
-    async fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, _: &Arc<Context>) {
+    fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, _: &Arc<Context>) {
         if !self.servers.is_empty() {
             *system += &format!("\n\nMCP servers, for connect_mcp: {}", self.server_names());
         }
@@ -174,6 +174,10 @@ impl Tool for Connect {
     type Input = Input;
     const NAME: &'static str = "connect_mcp";
     const DESCRIPTION: &'static str = "Connect to a listed MCP server. Its tools appear in your next step.";
+
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
 
     async fn run(&self, input: Input, _: &str, context: &Arc<Context>) -> ToolResult {
         Ok(self.0.upgrade().ok_or("The session is closing.")?.connect(&input.name, context).await?.into())

@@ -55,7 +55,7 @@ impl Schedules {
             (mem::take(&mut jobs.complaints), jobs.all.iter().map(|job| (job.id.clone(), job.describe())).collect())
         };
         for event in shown.update(doing).into_iter().chain(complaints.into_iter().map(Event::notice)) {
-            events.emit(event).await;
+            events.emit(event);
         }
         result.map_err(|error| format!("The schedules can't be read: {error}"))
     }
@@ -82,7 +82,7 @@ impl Schedules {
                     next
                 }
                 Err(why) => {
-                    self.lead.events.emit(Event::notice(why)).await;
+                    self.lead.events.emit(Event::notice(why));
                     None
                 }
             };
@@ -131,7 +131,7 @@ impl Hook for Schedules {
 
 #[async_trait]
 impl Extension for Schedules {
-    async fn register(self: Arc<Self>, tools: &ToolRegistry, _: &mut String, _: &Arc<Context>) {
+    fn register(self: Arc<Self>, tools: &ToolRegistry, _: &mut String, _: &Arc<Context>) {
         *self.timer.lock() = Some(tokio::spawn(self.clone().keep_time()));
         tools::add_to(tools, self);
     }

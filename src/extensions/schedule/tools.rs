@@ -10,7 +10,7 @@ use super::{
     ScheduleScope, Schedules,
     jobs::{Job, next_firing},
 };
-use crate::agent::{Context, Tool, ToolRegistry, ToolResult};
+use crate::agent::{Context, Effect, Tool, ToolRegistry, ToolResult};
 
 const MOST_JOBS: usize = 100;
 const LONGEST_PROMPT: usize = 8000;
@@ -36,6 +36,10 @@ impl Tool for Schedule {
     type Input = NewJob;
     const NAME: &'static str = "schedule_cron";
     const DESCRIPTION: &'static str = "Have a prompt sent to you later, for a reminder or a regular chore.";
+
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
 
     async fn run(
         &self,
@@ -78,6 +82,10 @@ impl Tool for List {
     const NAME: &'static str = "list_crons";
     const DESCRIPTION: &'static str = "List the schedules.";
 
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
+
     async fn run(&self, _: Nothing, _: &str, _: &Arc<Context>) -> ToolResult {
         let line = |job: &Job| format!("{}, {}\n", job.id, job.describe());
         let listing: String = self.0.change(move |jobs| jobs.iter().map(line).collect()).await?;
@@ -96,6 +104,10 @@ impl Tool for Cancel {
     type Input = JobId;
     const NAME: &'static str = "cancel_cron";
     const DESCRIPTION: &'static str = "Cancel a schedule.";
+
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
 
     async fn run(&self, JobId { job_id }: JobId, _: &str, _: &Arc<Context>) -> ToolResult {
         let id = job_id.clone();

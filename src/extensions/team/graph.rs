@@ -24,6 +24,25 @@ pub struct Task {
     /// The process that the owner lives in.
     #[serde(default)]
     pub lease: Option<String>,
+    /// The work that it was made, or last claimed, for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+}
+
+/// A session, and its active goal if it has one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scope {
+    pub session: String,
+    pub goal: Option<String>,
+}
+
+impl Task {
+    /// Whether it is part of the work in hand. One that the session made before it had a goal is.
+    pub fn is_in(&self, now: &Scope) -> bool {
+        self.scope
+            .as_ref()
+            .is_some_and(|own| own.session == now.session && (own.goal.is_none() || own.goal == now.goal))
+    }
 }
 
 /// The graph, as it stands while the lock is held.
@@ -129,11 +148,16 @@ impl Graph<'_> {
         Ok(task)
     }
 
-    pub fn create(&mut self, subject: String, description: String) -> Result<Task, String> {
+    pub fn create(&mut self, subject: String, description: String, scope: Scope) -> Result<Task, String> {
         let mut ids = iter::repeat_with(|| format!("task_{:08x}", fastrand::u32(..)));
         let id = ids.find(|id| !self.cache.tasks.contains_key(id)).unwrap_or_default();
         let order = self.cache.tasks.values().map(|task| task.view.order + 1).max().unwrap_or(0);
-        self.save(Task { view: TaskView { id, order, subject, ..TaskView::default() }, description, lease: None })
+        self.save(Task {
+            view: TaskView { id, order, subject, ..TaskView::default() },
+            description,
+            lease: None,
+            scope: Some(scope),
+        })
     }
 
     /// All of the edges, or none.
@@ -193,7 +217,7 @@ impl Graph<'_> {
         ours.find(|task| task.view.owner.as_deref() == Some(agent))
     }
 
-    pub fn claim(&mut self, id: &str, agent: &str) -> Result<Task, String> {
+    pub fn claim(&mut self, id: &str, agent: &str, scope: Scope) -> Result<Task, String> {
         let mut task = self.pending(id)?.clone();
         if let Some(held) = self.held_by(agent) {
             return Err(format!("{agent} holds {} already, and must complete it first.", held.view.id));
@@ -204,6 +228,7 @@ impl Graph<'_> {
         task.view.status = Stage::InProgress;
         task.view.owner = Some(agent.into());
         task.lease = Some(self.lease.into());
+        task.scope = Some(scope);
         self.save(task)
     }
 
@@ -248,7 +273,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::text::seeded(16))]
+        #![proptest_config(crate::testing::seeded(16))]
         #[test]
         fn whatever_edges_are_taken_each_task_is_done_once_and_in_order(
             edges in prop::collection::vec((0usize..6, 0usize..6), 0..14),
@@ -256,7 +281,7 @@ mod tests {
         ) {
             let folder = tempfile::tempdir().unwrap();
             let mut stores = [(); 2].map(|()| TaskStore::new(folder.path().into()));
-            let create = |graph: &mut Graph<'_>| graph.create("task".into(), String::new());
+            let create = |graph: &mut Graph<'_>| graph.create("task".into(), String::new(), Scope::default());
             let ids = [(); 6].map(|()| stores[0].with(create).unwrap().view.id);
             for (task, blocker) in edges {
                 // One that would make a cycle is refused.
@@ -276,7 +301,7 @@ mod tests {
                         graph.complete(&task.view.id, "ada")?;
                         done.push(task.view.id);
                     } else {
-                        ids.iter().find(|id| graph.claim(id, "ada").is_ok());
+                        ids.iter().find(|id| graph.claim(id, "ada", Scope::default()).is_ok());
                     }
                     Ok(())
                 }).unwrap();

@@ -8,8 +8,7 @@ mod tools;
 mod worktrees;
 
 use std::{
-    collections::HashSet,
-    path::Path,
+    collections::{HashMap, HashSet},
     sync::{Arc, Weak},
 };
 
@@ -22,9 +21,11 @@ use worktrees::Worktrees;
 use crate::{
     agent::{Context, Events, Extension, Hook, Reaction, ShownHelpers, Spawner, Stop, Stopping, ToolRegistry},
     exec::Executor,
+    gate::Gate,
     permission::Permissions,
-    protocol::{Event, Origin, Outcome, Question, Stage, TaskView},
+    protocol::{Event, Origin, Outcome, PlanView, Question, Stage, TaskView},
     store::shared::Lease,
+    workspace::Project,
 };
 
 pub struct Team {
@@ -41,6 +42,8 @@ pub struct Team {
 #[derive(Default)]
 struct Shown {
     members: ShownHelpers,
+    tasks: HashMap<String, TaskView>,
+    plans: Vec<PlanView>,
     /// Other processes whose end a thread is waiting for.
     watched: HashSet<String>,
 }
@@ -51,10 +54,18 @@ impl Team {
         permissions: Arc<Permissions>,
         executor: Arc<Executor>,
         lead: &Arc<Context>,
-        data: &Path,
+        gate: Arc<Gate>,
+        project: &Project,
+        session_id: String,
     ) -> Arc<Self> {
-        let worktrees = Worktrees { folder: data.join("worktrees"), main_folder: lead.folder(), executor };
-        let roster = Roster::new(lead.clone(), graph::TaskStore::new(data.join("tasks")), worktrees.clone());
+        let worktrees = Worktrees { folder: project.data("worktrees"), main_folder: lead.folder(), executor };
+        let roster = Roster::new(
+            lead.clone(),
+            graph::TaskStore::new(project.data("tasks")),
+            worktrees.clone(),
+            session_id,
+            gate,
+        );
         let events = lead.events.clone();
         let roster = Arc::new(Mutex::new(roster));
         Arc::new_cyclic(|this| Self {
@@ -80,18 +91,21 @@ impl Team {
         let mut shown = self.shown.lock().await;
         let news = self.news(&mut shown, &mut *self.roster.lock().await);
         for event in news {
-            self.events.emit(event).await;
+            self.events.emit(event);
         }
         result
     }
 
-    /// The events that bring the session's summary up to the roster.
+    /// The events that bring a front end up to the roster.
     fn news(&self, shown: &mut Shown, roster: &mut Roster) -> Vec<Event> {
         self.watch_other_processes(&mut shown.watched, roster);
         let mut news: Vec<_> = roster.store.complaints.drain(..).map(Event::notice).collect();
-        let summary = self.events.summary();
-        let changed = roster.store.known().filter(|task| summary.tasks.get(&task.view.id) != Some(&task.view));
-        news.extend(changed.map(|task| Event::Task(task.view.clone())));
+        for view in roster.store.known().map(|task| &task.view) {
+            if shown.tasks.get(&view.id) != Some(view) {
+                shown.tasks.insert(view.id.clone(), view.clone());
+                news.push(Event::Task(view.clone()));
+            }
+        }
 
         let doing = roster.members.iter().map(|(name, member)| {
             (name.clone(), format!("{} {}", member.state(), member.task.as_deref().unwrap_or_default()))
@@ -99,7 +113,8 @@ impl Team {
         news.extend(shown.members.update(doing.collect()));
 
         let plans: Vec<_> = roster.members.values().filter_map(Member::pending_plan).collect();
-        if plans != summary.plans {
+        if plans != shown.plans {
+            shown.plans.clone_from(&plans);
             news.push(Event::Plans { plans });
         }
         news
@@ -130,7 +145,7 @@ impl Team {
         Box::pin(async move {
             let look = |_: &Arc<Self>, roster: &mut Roster| roster.store.with(|_| Ok(())).map(|()| roster.dispatch());
             if let Err(why) = self.change(look).await {
-                self.events.emit(Event::notice(why)).await;
+                self.events.emit(Event::notice(why));
             }
         })
     }
@@ -186,6 +201,7 @@ impl Hook for Team {
         drop(roster);
         if has_tasks && let Some(this) = self.this.upgrade() {
             this.dispatch().await;
+            stopping.open_work.extend(self.roster.lock().await.open_tasks());
         }
         if inbox.is_outstanding() {
             stopping.background = true;
@@ -202,7 +218,7 @@ impl Hook for Team {
 
 #[async_trait]
 impl Extension for Team {
-    async fn register(self: Arc<Self>, tools: &ToolRegistry, _: &mut String, _: &Arc<Context>) {
+    fn register(self: Arc<Self>, tools: &ToolRegistry, _: &mut String, _: &Arc<Context>) {
         tools.add(subagent::SubAgent { spawner: self.spawner.clone(), started: 0.into() });
         tools::for_lead(tools, &self);
     }

@@ -2,19 +2,20 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    path::PathBuf,
     sync::Arc,
 };
 
 use tokio::task::JoinHandle;
 
 use super::{
-    graph::{Task, TaskStore},
+    graph::{Scope, Task, TaskStore},
     worktrees::Worktrees,
 };
 use crate::{
     agent::{Context, PendingWork},
-    protocol::{Origin, PlanView},
+    gate::Gate,
+    protocol::{Origin, PlanView, Stage},
+    workspace::Tree,
 };
 
 pub const LEAD: &str = "lead";
@@ -104,7 +105,9 @@ impl Member {
 
 pub struct Roster {
     pub lead: Arc<Context>,
-    pub main_folder: PathBuf,
+    pub main_tree: Tree,
+    session_id: String,
+    gate: Arc<Gate>,
     pub members: BTreeMap<String, Member>,
     pub store: TaskStore,
     pub worktrees: Worktrees,
@@ -117,9 +120,17 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn new(lead: Arc<Context>, store: TaskStore, worktrees: Worktrees) -> Self {
+    pub fn new(
+        lead: Arc<Context>,
+        store: TaskStore,
+        worktrees: Worktrees,
+        session_id: String,
+        gate: Arc<Gate>,
+    ) -> Self {
         Self {
-            main_folder: lead.folder(),
+            main_tree: lead.tree(),
+            session_id,
+            gate,
             lead,
             members: BTreeMap::new(),
             store,
@@ -128,6 +139,17 @@ impl Roster {
             unclaimable: HashSet::new(),
             bounces: 0,
         }
+    }
+
+    pub fn scope(&self) -> Scope {
+        Scope { session: self.session_id.clone(), goal: self.gate.active().map(|goal| goal.id) }
+    }
+
+    /// The tasks of the work in hand that aren't done.
+    pub fn open_tasks(&self) -> Vec<String> {
+        let scope = self.scope();
+        let open = self.store.known().filter(|task| task.is_in(&scope) && task.view.status != Stage::Completed);
+        open.map(|task| format!("task, {}: {}", task.view.status, task.view.subject)).collect()
     }
 
     pub fn member(&mut self, name: &str) -> Result<&mut Member, String> {
@@ -160,18 +182,19 @@ impl Roster {
 
     /// Claims a task and moves the agent to its folder. Returns what the agent must know.
     pub fn claim(&mut self, id: &str, agent: &Context) -> Result<String, String> {
-        let (Task { view, description, .. }, folder) = self.store.with(|graph| {
-            let folder = match &graph.pending(id)?.view.worktree {
-                Some(name) => self.worktrees.working_folder(name)?,
-                None => self.main_folder.clone(),
+        let scope = self.scope();
+        let (Task { view, description, .. }, tree) = self.store.with(|graph| {
+            let tree = match &graph.pending(id)?.view.worktree {
+                Some(name) => Tree::of_worktree(name, self.worktrees.working_folder(name)?),
+                None => self.main_tree.clone(),
             };
-            Ok((graph.claim(id, &agent.name)?, folder))
+            Ok((graph.claim(id, &agent.name, scope)?, tree))
         })?;
         let mut lines = vec![format!("[Task {}] {}", view.id, view.subject), description];
         if let Some(name) = view.worktree {
-            lines.push(format!("You now work in {}, on the branch wt/{name}. Commit there.", folder.display()));
+            lines.push(format!("You now work in {}, on the branch wt/{name}. Commit there.", tree.root().display()));
         }
-        agent.move_to(folder);
+        agent.move_to(tree);
         if let Some(member) = self.members.get_mut(&agent.name) {
             member.reassign(Some(view.id));
             if member.plan == Plan::Needed {
@@ -187,7 +210,7 @@ impl Roster {
         match self.members.get_mut(&agent.name) {
             // A teammate stays in its worktree until its turn ends, since it may still commit there.
             Some(member) => member.reassign(None),
-            None => agent.move_to(self.main_folder.clone()),
+            None => agent.move_to(self.main_tree.clone()),
         }
         self.bounces = 0;
         Ok(unblocked)

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    agent::{AgentSpec, Call, Context, Events, Hook, Spawner, Tool, ToolResult, ToolSet, TurnLimit},
+    agent::{AgentSpec, Call, Context, Effect, Events, Hook, Spawner, Tool, ToolResult, ToolSet, TurnLimit},
     model::ToolUse,
     protocol::{Event, Status, subject_of},
     text,
@@ -39,6 +39,10 @@ impl Tool for SubAgent {
         Several in one reply run side by side.";
     const CONCURRENT: bool = true;
 
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
+
     async fn run(&self, input: Input, call_id: &str, parent: &Arc<Context>) -> ToolResult {
         if input.description.trim().is_empty() {
             return Err("The description is empty.".into());
@@ -46,7 +50,7 @@ impl Tool for SubAgent {
         let trail = Trail { events: parent.events.clone(), call_id: call_id.to_owned(), lines: Mutex::default() };
         let mut agent = self.spawner.spawn(AgentSpec {
             name: format!("agent-{}", self.started.fetch_add(1, Relaxed) + 1),
-            folder: parent.folder(),
+            tree: parent.tree(),
             role: ROLE.into(),
             tools: ToolSet::BaseTools,
             may_ask: parent.may_ask.load(Relaxed),
@@ -77,7 +81,7 @@ impl Hook for Trail {
         let subject = subject_of(&ToolUse::new("", call.name, call.input.clone()));
         *self.lines.lock() += &format!("{} {}\n", call.name, text::brief(&subject, 100));
         let tail = text::tail(&self.lines.lock(), 1000).to_owned();
-        self.events.emit(Event::ToolProgress { id: self.call_id.clone(), tail }).await;
+        self.events.emit(Event::ToolProgress { id: self.call_id.clone(), tail });
         Ok(())
     }
 }

@@ -47,7 +47,7 @@ impl Team {
         let supervision = Supervision { team: Arc::downgrade(self), name: name.clone(), limit: limit.clone() };
         let agent = self.spawner.spawn(AgentSpec {
             name: name.clone(),
-            folder: roster.main_folder.clone(),
+            tree: roster.main_tree.clone(),
             role: format!("You are {name}, a teammate ({role}) working for `{LEAD}`. {REPORTING}"),
             tools: ToolSet::BaseTools,
             may_ask: false,
@@ -115,7 +115,7 @@ impl Roster {
                 deferring = member.defers.take();
             }
             if member.task.is_none() {
-                member.context.move_to(self.main_folder.clone());
+                member.context.move_to(self.main_tree.clone());
             }
         }
         self.dispatch();

@@ -8,7 +8,6 @@ mod run;
 use std::{collections::BTreeMap, mem, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use futures_util::future::BoxFuture;
 use journal::Journal;
 pub use library::Library;
 use parking_lot::Mutex;
@@ -18,24 +17,23 @@ use serde_json::{Map, Value, json};
 use tokio::task::JoinHandle;
 
 use crate::{
-    agent::{Context, Extension, Hook, Reaction, Spawner, Tool, ToolRegistry, ToolResult},
+    agent::{Context, Effect, Extension, Hook, Reaction, Spawner, Tool, ToolRegistry, ToolResult},
+    gate::Gate,
     protocol::{Event, Origin, Outcome},
     text,
+    workspace::Tree,
 };
 
 const LONGEST_RESULT: usize = 20_000;
 const KEPT: &str = "Its finished steps are kept for resume_from_run_id.";
 
-/// All that has changed since the goal was set.
-pub type GoalDiff = Box<dyn Fn() -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
-
 pub struct Workflows {
     pub library: Arc<Library>,
     pub spawner: Arc<dyn Spawner>,
     pub lead: Arc<Context>,
-    pub folder: PathBuf,
+    pub tree: Tree,
     pub journals: PathBuf,
-    pub diff: GoalDiff,
+    pub gate: Arc<Gate>,
     pub running: Mutex<BTreeMap<String, JoinHandle<()>>>,
 }
 
@@ -78,7 +76,7 @@ impl Workflows {
         let task = tokio::spawn(async move {
             let result = run.serve(engine, journal).await;
             let Self { lead, running, .. } = &*run.workflows;
-            lead.events.emit(Event::Helper { name: run.id.clone(), doing: None }).await;
+            lead.events.emit(Event::Helper { name: run.id.clone(), doing: None });
             running.lock().remove(&run.id);
             lead.inbox.post_result(&match result {
                 Ok(json) => format!("Workflow {} returned:\n{}", run.id, text::head_and_tail(&json, LONGEST_RESULT)),
@@ -104,7 +102,7 @@ impl Hook for Workflows {
 
 #[async_trait]
 impl Extension for Workflows {
-    async fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, _: &Arc<Context>) {
+    fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, _: &Arc<Context>) {
         *system += &format!("\n\nWorkflows:{}", self.library.listing());
         tools.add(Start(self));
     }
@@ -134,7 +132,7 @@ impl Extension for Workflows {
             task.abort();
             let _ = task.await;
             self.lead.inbox.post(Origin::Note, format!("[Workflow {id} was stopped. {KEPT}]"));
-            self.lead.events.emit(Event::Helper { name: id, doing: None }).await;
+            self.lead.events.emit(Event::Helper { name: id, doing: None });
         }
     }
 }
@@ -146,6 +144,10 @@ impl Tool for Start {
     const NAME: &'static str = "workflow";
     const DESCRIPTION: &'static str =
         "Run a listed workflow, a script of many agent calls, in the background. Its result wakes you.";
+
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
 
     async fn run(&self, input: Input, _: &str, _: &Arc<Context>) -> ToolResult {
         Ok(self.0.start(input)?.into())

@@ -70,7 +70,7 @@ impl Run {
             let doing = format!("{}{} of {}", state.phase, state.done, text::count(state.asked, "agent"));
             if doing != shown && engine.requests.is_empty() {
                 let news = Event::Helper { name: self.id.clone(), doing: Some(doing.clone()) };
-                self.workflows.lead.events.emit(news).await;
+                self.workflows.lead.events.emit(news);
                 shown = doing;
             }
             let response = tokio::select! {
@@ -100,7 +100,10 @@ impl Run {
         journal: &mut Journal,
     ) -> Result<Option<Response>, String> {
         match request {
-            Request::Diff { id } => return Ok(Some((id, (self.workflows.diff)().await.map(Value::from)))),
+            Request::Diff { id } => {
+                let diff = self.workflows.gate.diff(None).await;
+                return Ok(Some((id, diff.map(Value::from).map_err(|error| error.to_string()))));
+            }
             Request::Agent { .. } if state.asked == MOST_AGENTS => {
                 return Err(format!("it asked for more than {MOST_AGENTS} agents"));
             }
@@ -118,17 +121,17 @@ impl Run {
             }
             Request::Phase { text } => {
                 state.phase = format!("{}: ", text::brief(&text, 60));
-                self.log(state, &format!("Phase: {text}")).await;
+                self.log(state, &format!("Phase: {text}"));
             }
-            Request::Log { text } => self.log(state, &text).await,
+            Request::Log { text } => self.log(state, &text),
         }
         Ok(None)
     }
 
-    async fn log(&self, state: &mut RunState, line: &str) {
+    fn log(&self, state: &mut RunState, line: &str) {
         if state.log_lines < MOST_LOG_LINES {
             state.log_lines += 1;
-            self.workflows.lead.events.for_agent(&self.id).emit(Event::output(text::head_and_tail(line, 2000))).await;
+            self.workflows.lead.events.for_agent(&self.id).emit(Event::output(text::head_and_tail(line, 2000)));
         }
     }
 
@@ -153,7 +156,7 @@ impl Run {
     fn spawn(&self, number: u32, label: &str, tools: Tools) -> Agent {
         self.workflows.spawner.spawn(AgentSpec {
             name: format!("{}/{} {number}", self.id, text::brief(label, 40)),
-            folder: self.workflows.folder.clone(),
+            tree: self.workflows.tree.clone(),
             role: ROLE.into(),
             tools: match tools {
                 Tools::All(true) => ToolSet::BaseTools,

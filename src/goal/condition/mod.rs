@@ -3,19 +3,42 @@
 //! A wrong check makes a goal unwinnable, while a missed one still leaves the evaluator. So every doubt
 //! means no check.
 
-mod candidate;
 mod limit;
 mod phrases;
 
-use std::ops::Range;
+use std::{ops::Range, path::Path};
 
-pub use candidate::{Candidate, Form};
 pub use limit::StatedLimit;
 use regex_lite::{Match, Regex};
+
+use crate::{exec, shell::Script};
 
 /// Stands for each byte inside backticks, so that nothing there is read as prose.
 const CODE: char = '\u{1}';
 const JOINS_WORDS: [char; 4] = ['-', '/', '.', ':'];
+
+/// A command that the condition says must succeed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Candidate {
+    pub command: String,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// In backticks.
+    Quoted,
+    /// It may be prose, and counts only once the worker has run it.
+    Bare,
+}
+
+impl Candidate {
+    /// Whether its first word is a program that exists.
+    pub fn is_runnable(&self, folder: &Path) -> bool {
+        let exists = |word: &str| word == "cd" || exec::locate(word, folder).is_some();
+        Script::parse(&self.command).first_word().is_some_and(exists) || self.command.starts_with("[ ")
+    }
+}
 
 /// A limit such as `or stop after 20 turns`.
 pub fn stated_limit(condition: &str) -> Option<StatedLimit> {
@@ -219,7 +242,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::seeded(256))]
+        #![proptest_config(crate::testing::seeded(256))]
         #[test]
         fn a_candidate_is_always_the_users_own_text(
             condition in "(`| |x|好|and|or|,|。|passes|通过|both|until|stop after 2 turns){0,14}",

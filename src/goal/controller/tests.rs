@@ -104,7 +104,7 @@ fn hold(gate: &GoalController, next: &Mutex<Option<Round>>, round: &Round) {
     let before = gate.active();
     let facts = Facts {
         checks: Vec::from_iter(round.exit_code.map(|code| CheckResult::new("check", code, ""))),
-        protected_changed: if round.protected_changed { vec!["file".into()] } else { Vec::new() },
+        protected_changed: Some(if round.protected_changed { vec!["file".into()] } else { Vec::new() }),
         ..Facts::default()
     };
     *next.lock() = Some(round.clone());
@@ -135,7 +135,7 @@ fn hold(gate: &GoalController, next: &Mutex<Option<Round>>, round: &Round) {
 }
 
 proptest! {
-    #![proptest_config(crate::text::seeded(512))]
+    #![proptest_config(crate::testing::seeded(512))]
     #[test]
     fn achieved_can_be_believed_and_nothing_else_drops_the_goal(
         steps in prop::collection::vec((prop::option::of(actions()), rounds()), 1..30),
@@ -148,5 +148,29 @@ proptest! {
             }
             hold(&gate, &next, &round);
         }
+    }
+}
+
+struct Gullible;
+
+#[async_trait]
+impl Evaluator for Gullible {
+    async fn evaluate(&self, _: &str, _: &[Message], _: &Facts) -> Result<Verdict, EvaluatorError> {
+        Ok(Verdict::met("yes"))
+    }
+}
+
+#[test]
+fn evidence_that_the_host_did_not_gather_is_no_pass() {
+    for (line, missing) in [
+        ("--protect tests it works", "the protected files were not compared"),
+        ("`sh test.sh` exits 0", "`sh test.sh` was not run"),
+        ("`./elsewhere.sh` exits 0", "`./elsewhere.sh` was not run"),
+    ] {
+        let gate = GoalController::new(Gullible, CAP);
+        gate.set_goal(line.parse().unwrap());
+        let decision =
+            block_on(gate.evaluate_after_turn(Turn::Finished { conversation: &[], facts: &Facts::default() }));
+        assert!(matches!(&decision, Decision::Block { reason, .. } if reason.starts_with(missing)), "{decision:?}");
     }
 }

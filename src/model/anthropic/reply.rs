@@ -211,7 +211,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::seeded(48))]
+        #![proptest_config(crate::testing::seeded(48))]
         #[test]
         fn a_reply_is_kept_whole_however_it_is_split(chunk in 1usize..200) {
             let reply = read_split(&sample(), chunk).unwrap();

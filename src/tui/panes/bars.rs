@@ -2,23 +2,19 @@
 
 use std::time::Instant;
 
+use goalgate::{exec::SandboxState, goal::Phase, text};
 use ratatui::{
     buffer::Buffer,
     layout::{Margin, Rect},
 };
 
 use super::take_right;
-use crate::{
-    exec::SandboxState,
-    goal::Phase,
-    text,
-    tui::{
-        app::{App, View},
-        asking::{Asking, Stage},
-        keys::Action,
-        render::{self, Row, Spans, span},
-        theme::{ACCENT, BOLD, DIM, PLAIN, WARN},
-    },
+use crate::tui::{
+    app::{App, View},
+    asking::{Asking, Stage},
+    keys::Action,
+    render::{self, Row, Spans, span},
+    theme::{ACCENT, BOLD, DIM, PLAIN, WARN},
 };
 
 pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {

@@ -11,6 +11,7 @@ mod team;
 use std::time::Instant;
 
 pub use bars::hints;
+use goalgate::text;
 use ratatui::{
     Frame,
     buffer::{Buffer, CellWidth},
@@ -24,7 +25,6 @@ use super::{
     render::{self, Row, span},
     theme::{self, ACCENT, BAD, DIM, PLAIN},
 };
-use crate::text;
 
 /// Narrower than this, the goal panel is a strip above the transcript.
 const WIDE: u16 = 100;

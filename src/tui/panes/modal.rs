@@ -2,18 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use goalgate::{protocol::Question, text};
 use ratatui::{buffer::Buffer, layout::Rect, text::Line};
 
 use super::{framed, scrolled, take_bottom};
-use crate::{
-    protocol::Question,
-    text,
-    tui::{
-        app::App,
-        asking::Stage,
-        render::{self, Row, span},
-        theme::{self, ACCENT, BOLD, DIM, NEEDS_YOU, PLAIN},
-    },
+use crate::tui::{
+    app::App,
+    asking::Stage,
+    render::{self, Row, span},
+    theme::{self, ACCENT, BOLD, DIM, NEEDS_YOU, PLAIN},
 };
 
 const WIDEST: u16 = 90;

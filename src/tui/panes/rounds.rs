@@ -2,17 +2,17 @@
 
 use std::{iter::once, time::Instant};
 
+use goalgate::text;
 use ratatui::{buffer::Buffer, layout::Rect};
 
 use super::{WIDE, in_view, take_left, take_top, titled};
 use crate::{
-    protocol::Summary,
-    text,
     tui::{
         app::RoundsView,
         render::{self, Row, span},
         theme::{self, DIM, PLAIN, SELECTED},
     },
+    view::Summary,
 };
 
 pub fn draw(view: &mut RoundsView, summary: &Summary, mut area: Rect, buffer: &mut Buffer, now: Instant) {

@@ -2,17 +2,20 @@
 
 use std::time::Instant;
 
+use goalgate::{
+    protocol::{Stage, TaskView},
+    text,
+};
 use ratatui::{buffer::Buffer, layout::Rect};
 
 use super::{WIDE, framed, in_view, scrolled, take_bottom, take_left, take_top, titled};
 use crate::{
-    protocol::{Stage, Summary, TaskView},
-    text,
     tui::{
         app::{App, TeamView},
         render::{self, Code, Row, span},
         theme::{self, ACCENT, BOLD, DIM, NEEDS_YOU, PLAIN, SELECTED},
     },
+    view::Summary,
 };
 
 pub fn draw(app: &mut App, view: &mut TeamView, mut area: Rect, buffer: &mut Buffer, now: Instant) {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use ansi_to_tui::IntoText;
+use goalgate::text;
 use ratatui::{
     style::Modifier,
     text::{Span, Text},
@@ -10,10 +11,7 @@ use ratatui::{
 use regex_lite::{Captures, Regex};
 
 use super::{Row, Spans, span};
-use crate::{
-    text,
-    tui::theme::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN},
-};
+use crate::tui::theme::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN};
 
 static COLOUR_CODE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"␛(\[[0-9;]*m)|␛\[[0-2]?K|␛\(B").ok());
 

@@ -1,5 +1,6 @@
 //! Wraps and cuts styled text by the cells that it takes.
 
+use goalgate::text;
 use ratatui::{
     buffer::CellWidth,
     style::Style,
@@ -8,7 +9,6 @@ use ratatui::{
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Spans;
-use crate::text;
 
 fn clean(span: &Span<'_>) -> String {
     text::printable(&span.content).replace('\t', "    ").replace('\n', " ")
@@ -98,7 +98,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::text::seeded(256))]
+        #![proptest_config(crate::testing::seeded(256))]
         #[test]
         fn lines_fit_and_lose_only_spaces(text in "(a|bc| |好|👩‍💻|e\u{301}){0,40}", width in 4usize..20) {
             let lines = wrap(&[Span::raw("> ")], &[Span::raw("  ")], &[Span::raw(&text)], width);

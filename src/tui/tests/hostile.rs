@@ -1,6 +1,7 @@
 //! Arbitrary text and keys, at any size, against the borders.
 
 use crossterm::event::{Event as Input, KeyCode, KeyModifiers};
+use goalgate::text;
 use proptest::prelude::*;
 use ratatui::{
     buffer::{Buffer, CellWidth},
@@ -9,7 +10,6 @@ use ratatui::{
 use serde_json::{Value, json};
 
 use super::scene::{Scene, call, goal, paint, question};
-use crate::text;
 
 fn hostile_text() -> impl Strategy<Value = String> {
     let pieces = concat!(
@@ -82,7 +82,7 @@ fn borders_are_whole(buffer: &Buffer) -> bool {
 }
 
 proptest! {
-    #![proptest_config(crate::text::seeded(48))]
+    #![proptest_config(crate::testing::seeded(48))]
     #[test]
     fn nothing_panics_escapes_or_breaks_a_border(
         steps in prop::collection::vec((steps(), 0u16..140, 0u16..40), 1..25),

@@ -3,16 +3,16 @@
 use std::time::{Duration, Instant};
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyModifiers};
+use goalgate::{
+    exec::SandboxState,
+    protocol::{Answer, Command},
+};
 use ratatui::{Frame, Terminal, backend::TestBackend, buffer::Buffer};
 use serde_json::{Value, json};
 
-use crate::{
-    exec::SandboxState,
-    protocol::{Answer, Command},
-    tui::{
-        Keymap,
-        app::{App, Place, SideEffect},
-    },
+use crate::tui::{
+    Keymap,
+    app::{App, Place, SideEffect},
 };
 
 pub fn paint((width, height): (u16, u16), draw: impl FnOnce(&mut Frame<'_>)) -> Buffer {

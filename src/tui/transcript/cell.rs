@@ -2,20 +2,20 @@
 
 use std::time::Instant;
 
+use goalgate::{
+    goal::CheckResult,
+    protocol::{Outcome, Round, Status},
+    text,
+};
 use ratatui::text::Line;
 
 use super::{
     prose::{Prose, Voice},
     tool::{FOLDED_OUTPUT, Fold, Tool, ToolState, exit_code, output_rows},
 };
-use crate::{
-    goal::CheckResult,
-    protocol::{Outcome, Round, Status},
-    text,
-    tui::{
-        render::{self, Row, span},
-        theme::{self, BOLD, DIM, PLAIN, WARN},
-    },
+use crate::tui::{
+    render::{self, Row, span},
+    theme::{self, BOLD, DIM, PLAIN, WARN},
 };
 
 pub enum Content {

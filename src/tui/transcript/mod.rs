@@ -9,17 +9,16 @@ use std::{mem, time::Instant};
 
 pub use cell::check_row;
 use cell::{Cell, Content};
+use goalgate::{
+    model::{Block, text_of},
+    protocol::{Event, Format, Origin, Outcome, Round, Status, lead_in, subject_of},
+    text,
+};
 use prose::Prose;
 pub use prose::Voice;
 use tool::{Fold, Tool, ToolState};
 pub use view::Toward;
 use view::{Position, View};
-
-use crate::{
-    model::{Block, text_of},
-    protocol::{Event, Format, Origin, Outcome, Round, Status, ToolOutput, lead_in, subject_of},
-    text,
-};
 
 /// Past this much text the oldest quarter leaves the screen. The session log keeps it all.
 const MOST_BYTES: usize = 24 << 20;
@@ -114,14 +113,6 @@ impl Transcript {
     }
 
     fn end(&mut self, outcome: &Outcome) {
-        // A command of the user's that was interrupted gets no result of its own.
-        if outcome.status != Status::Allow
-            && let Some(Content::Tool(tool)) = self.cells.last_mut().map(Cell::edit)
-            && tool.is_users
-            && matches!(tool.state, ToolState::Running { .. })
-        {
-            tool.state = ToolState::Done(ToolOutput::error("Interrupted."));
-        }
         let was_said = matches!(self.newest(), Some(Content::Gate(round)) if round.reason == outcome.reason);
         let reason = if was_said { String::new() } else { text::head_and_tail(&outcome.reason, 4000).into_owned() };
         match outcome.status {

@@ -1,11 +1,10 @@
 //! Text of any length as a chain of short pieces, so that drawing or appending costs the same however long it gets.
 
-use crate::{
-    text,
-    tui::{
-        render::{self, Code, Row, span},
-        theme::{ACCENT, BOLD, DIM, PLAIN},
-    },
+use goalgate::text;
+
+use crate::tui::{
+    render::{self, Code, Row, span},
+    theme::{ACCENT, BOLD, DIM, PLAIN},
 };
 
 /// A piece this long is cut at its next natural break.

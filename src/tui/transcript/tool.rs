@@ -2,15 +2,12 @@
 
 use std::time::Instant;
 
+use goalgate::{protocol::ToolOutput, text};
 use ratatui::{style::Color, text::Span};
 
-use crate::{
-    protocol::ToolOutput,
-    text,
-    tui::{
-        render::{self, Row, Spans, span},
-        theme::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN},
-    },
+use crate::tui::{
+    render::{self, Row, Spans, span},
+    theme::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN},
 };
 
 pub const FOLDED_OUTPUT: usize = 3;

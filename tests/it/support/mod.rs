@@ -5,14 +5,16 @@ mod screen;
 mod server;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     fs,
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::PathBuf,
     process::{Child, Command, Stdio},
+    sync::{Arc, mpsc},
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 pub use screen::Screen;
 pub use serde_json::{Value, json};
 pub use server::*;
@@ -20,12 +22,17 @@ pub use server::*;
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_goalgate");
 pub const KEY: &str = "sk-test-0123456789abcdefghijklmn";
 
+/// How long any wait may take before the test fails.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
 pub struct Rig {
     pub root: PathBuf,
     pub work: PathBuf,
     pub home: PathBuf,
     pub env: BTreeMap<String, String>,
     pub server: Server,
+    /// Scripted replies that nobody has asked for yet.
+    unplayed: Vec<Arc<Mutex<VecDeque<Reply>>>>,
     _scratch: tempfile::TempDir,
 }
 
@@ -59,7 +66,7 @@ pub fn until<T>(what: impl Fn() -> String, found: impl FnMut() -> Option<T>) -> 
 
 #[track_caller]
 pub fn look_every<T>(pause: Duration, what: impl Fn() -> String, mut found: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(90);
+    let deadline = Instant::now() + PATIENCE;
     loop {
         if let Some(value) = found() {
             return value;
@@ -109,26 +116,51 @@ impl Rig {
             ("GOAL_EVALUATOR_MODEL_ID", "judge".into()),
         ];
         let env = env.map(|(name, value)| (name.to_owned(), value)).into();
-        let mut rig = Self { root, work, home, env, server: Server::start(say("unused")), _scratch: scratch };
+        let mut rig = Self {
+            root,
+            work,
+            home,
+            env,
+            server: Server::start(say("unused")),
+            unplayed: Vec::new(),
+            _scratch: scratch,
+        };
         rig.script([], []);
         rig.sh("git init -q -b main && echo scratch > README.md");
         rig.commit();
         rig
     }
 
-    /// After its script the worker says "done", and the evaluator says yes to anything.
+    /// After its script the worker says "done", and the evaluator says yes to anything. A reply that is never asked
+    /// for fails the test.
     pub fn script(
         &mut self,
         worker: impl IntoIterator<Item = Reply>,
         judge: impl IntoIterator<Item = Reply>,
     ) -> &mut Self {
-        let worker = queue(worker, say("done"));
-        let judge = queue(judge, verdict(true, "looks done"));
-        self.serve(computed(move |request| if request["model"] == "judge" { judge.clone() } else { worker.clone() }))
+        let scripts =
+            [VecDeque::from_iter(worker), VecDeque::from_iter(judge)].map(|replies| Arc::new(Mutex::new(replies)));
+        let [worker, judge] = scripts.clone();
+        self.serve(computed(move |request| match request["model"].as_str() {
+            Some("judge") => judge.lock().pop_front().unwrap_or_else(|| verdict(true, "looks done")),
+            _ => worker.lock().pop_front().unwrap_or_else(|| say("done")),
+        }));
+        self.unplayed = scripts.into();
+        self
+    }
+
+    /// For a run that must be cut short: the script is longer than it may get.
+    pub fn endless(
+        &mut self,
+        worker: impl IntoIterator<Item = Reply>,
+        judge: impl IntoIterator<Item = Reply>,
+    ) -> &mut Self {
+        self.script(worker, judge).unplayed.clear();
+        self
     }
 
     pub fn serve(&mut self, script: Reply) -> &mut Self {
-        self.assert_nothing_refused();
+        self.assert_played_out();
         self.server = Server::start(script);
         // A request to a default endpoint would end here too.
         for name in ["ANTHROPIC_BASE_URL", "HTTPS_PROXY"] {
@@ -137,7 +169,9 @@ impl Rig {
         self
     }
 
-    fn assert_nothing_refused(&self) {
+    fn assert_played_out(&mut self) {
+        let left: usize = self.unplayed.drain(..).map(|script| script.lock().len()).sum();
+        assert_eq!(left, 0, "scripted replies were left over");
         assert_eq!(self.server.record.lock().refusals, [""; 0], "the real service would have refused a request");
     }
 
@@ -150,6 +184,16 @@ impl Rig {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.work).env_clear().envs(&self.env).stdin(Stdio::null());
+        // Under `nohup`, or in a background job, the tests themselves ignore these.
+        let hear_signals = || {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                // SAFETY: restoring a default installs no handler.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: the closure makes system calls only.
+        unsafe { command.pre_exec(hear_signals) };
         command
     }
 
@@ -192,7 +236,13 @@ impl Rig {
     }
 
     pub fn finish(child: Child) -> Ran {
-        let output = child.wait_with_output().unwrap();
+        let pid = child.id();
+        let (ended, ending) = mpsc::channel();
+        std::thread::spawn(move || ended.send(child.wait_with_output().unwrap()));
+        let output = ending.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+            signal(pid, "KILL");
+            panic!("the program never ended: {:?}", ending.recv_timeout(PATIENCE));
+        });
         let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(!err.contains("panicked"), "{err}");
         Ran { code: output.status.code().unwrap_or(-1), out, err }
@@ -237,7 +287,7 @@ impl Rig {
 impl Drop for Rig {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.assert_nothing_refused();
+            self.assert_played_out();
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{marker::PhantomData, sync::Arc};
 use schemars::JsonSchema;
 
 use super::{Team, roster::Roster};
-use crate::agent::{Context, Tool, ToolRegistry, ToolResult};
+use crate::agent::{Context, Effect, Tool, ToolRegistry, ToolResult};
 
 const LONGEST_TEXT: usize = 20_000;
 
@@ -29,6 +29,10 @@ impl<C: RosterChange> Tool for RosterTool<C> {
     type Input = C;
     const NAME: &'static str = C::NAME;
     const DESCRIPTION: &'static str = C::DESCRIPTION;
+
+    fn effect(&self, _: Self::Input) -> Effect {
+        Effect::Internal
+    }
 
     async fn run(&self, change: C, _: &str, caller: &Arc<Context>) -> ToolResult {
         let caller = caller.clone();

@@ -46,7 +46,8 @@ impl RosterChange for CreateTask {
             Some(text) if !text.trim().is_empty() => bounded(lead.events.mask(&text), "description")?,
             _ => String::new(),
         };
-        let task = roster.store.with(|graph| graph.create(subject, description))?;
+        let scope = roster.scope();
+        let task = roster.store.with(|graph| graph.create(subject, description, scope))?;
         roster.drafts.insert(task.view.id.clone());
         Ok(format!("Created {}: {}", task.view.id, task.view.subject))
     }

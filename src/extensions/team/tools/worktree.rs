@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    agent::{Context, Tool, ToolResult},
+    agent::{Context, Effect, Tool, ToolResult},
+    exec::Confinement,
     extensions::team::{
         Team,
         graph::{Graph, Task},
@@ -26,6 +27,15 @@ impl Tool for CreateWorktree {
     const NAME: &'static str = "create_worktree";
     const DESCRIPTION: &'static str = "Give a pending task its own checkout on a new branch wt/NAME, \
         so that parallel edits don't collide. Merge the branch with git afterwards.";
+
+    /// It makes a branch in the user's repository, so the rules for that command apply.
+    fn effect(&self, Binding { name, .. }: Binding) -> Effect {
+        let branch = format!("wt/{name}");
+        Effect::Run(
+            format!("git worktree add -b {}", shlex::try_quote(&branch).unwrap_or_default()),
+            Confinement::Sandboxed,
+        )
+    }
 
     async fn run(&self, Binding { name, task_id }: Binding, _: &str, _: &Arc<Context>) -> ToolResult {
         let unbound = move |graph: &Graph<'_>| match graph.pending(&task_id)? {

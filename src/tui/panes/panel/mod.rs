@@ -8,6 +8,11 @@ use std::{
     time::Instant,
 };
 
+use goalgate::{
+    goal::{CheckResult, GoalState, Phase},
+    protocol::{Activity, Stage},
+    text,
+};
 use ratatui::{
     style::Color,
     text::{Line, Span},
@@ -15,14 +20,12 @@ use ratatui::{
 };
 
 use crate::{
-    goal::{CheckResult, GoalState, Phase},
-    protocol::{Activity, Stage, State},
-    text,
     tui::{
         app::App,
         render::{Row, Spans, span},
         theme::{self, DIM, PLAIN, WARN},
     },
+    view::State,
 };
 
 struct Panel<'a> {

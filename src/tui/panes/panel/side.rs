@@ -2,13 +2,15 @@
 
 use std::{iter::once, time::Instant};
 
+use goalgate::{
+    goal::{Change, ChangeKind, GoalState},
+    protocol::Stage,
+    text,
+};
 use ratatui::{buffer::Buffer, layout::Rect, text::Line};
 
 use super::{Budget, Panel, cost, labelled, latest, reason};
 use crate::{
-    goal::{Change, ChangeKind, GoalState},
-    protocol::{GoalProgress, Stage},
-    text,
     tui::{
         app::App,
         panes::framed,
@@ -16,6 +18,7 @@ use crate::{
         theme::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARN},
         transcript::check_row,
     },
+    view::GoalProgress,
 };
 
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -2,19 +2,15 @@
 
 use std::time::Instant;
 
+use goalgate::{goal::GoalState, protocol::Stage, text};
 use ratatui::{buffer::Buffer, layout::Rect, text::Span};
 
 use super::{Panel, cost, labelled, reason};
-use crate::{
-    goal::GoalState,
-    protocol::Stage,
-    text,
-    tui::{
-        app::App,
-        panes::{framed, take_top},
-        render::{self, Row, Spans, span},
-        theme::{self, ACCENT, BOLD, DIM, PLAIN, WARN},
-    },
+use crate::tui::{
+    app::App,
+    panes::{framed, take_top},
+    render::{self, Row, Spans, span},
+    theme::{self, ACCENT, BOLD, DIM, PLAIN, WARN},
 };
 
 pub fn draw(app: &App, area: &mut Rect, buffer: &mut Buffer, now: Instant) {

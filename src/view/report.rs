@@ -2,14 +2,15 @@
 
 use std::{fmt::Write, fs::File, io::Write as _, os::unix::fs::OpenOptionsExt, path::PathBuf};
 
-use serde_json::{Value, json};
-
-use crate::{
+use goalgate::{
     config::Secrets,
     goal::{CheckResult, GoalState, Phase},
-    protocol::{Round, Summary},
+    protocol::Round,
     text,
 };
+use serde_json::{Value, json};
+
+use crate::view::Summary;
 
 /// GitHub refuses a comment of over 65,536.
 const LONGEST: usize = 59_000;

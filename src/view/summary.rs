@@ -1,14 +1,14 @@
-//! The one fold of events. The gate, the dashboard, the report and the board all read it, so they can't disagree.
+//! The fold of events that the dashboard, the report and the board all read, so that they can't disagree.
 
 use std::{
     collections::{BTreeMap, VecDeque},
     mem,
 };
 
-use super::{Activity, Event, Outcome, PlanView, Question, Round, Stage, Status, TaskView, Todo};
-use crate::{
-    goal::{Change, CheckResult, CommandLog, GoalState, Phase, Spender},
+use goalgate::{
+    goal::{Change, CheckResult, GoalState, Phase, Spender},
     model::Usage,
+    protocol::{Activity, Event, Outcome, PlanView, Question, Round, Status, TaskView, Todo},
 };
 
 const KEPT_ROUNDS: usize = 200;
@@ -23,6 +23,8 @@ pub struct Summary {
     pub activity: Activity,
     /// Oldest first.
     pub questions: VecDeque<Question>,
+    /// The ids of the user's own commands that are running.
+    users_commands: Vec<String>,
     /// What each job, teammate and workflow is doing.
     pub helpers: BTreeMap<String, String>,
     pub todos: Vec<Todo>,
@@ -41,7 +43,6 @@ pub struct GoalProgress {
     pub rounds: VecDeque<Round>,
     /// Each check's newest result.
     pub checks: Vec<CheckResult>,
-    pub commands: CommandLog,
     pub denied: Vec<String>,
     /// Files written since the last round.
     written: Vec<Change>,
@@ -88,7 +89,6 @@ impl Summary {
                 if mem::take(&mut self.activity) != Activity::Idle {
                     self.outcome = Some(outcome.clone());
                 }
-                self.questions.clear();
             }
             Event::Gate(round) => {
                 self.progress.checks = round.checks.clone();
@@ -101,6 +101,8 @@ impl Summary {
                 self.progress.written = Vec::new();
                 self.progress.rewound = Some(*round);
             }
+            Event::ShellStarted { id, .. } => self.users_commands.push(id.clone()),
+            Event::ToolFinished { id, .. } => self.users_commands.retain(|running| running != id),
             Event::Question(question) => self.questions.push_back(question.clone()),
             Event::Answered { id } => self.questions.retain(|question| question.id != *id),
             Event::Helper { name, doing: Some(doing) } => {
@@ -123,17 +125,10 @@ impl Summary {
         self.activity = Activity::Idle;
         self.progress.running = false;
         self.questions.clear();
+        self.users_commands.clear();
         if let Some(goal) = self.goal.as_mut().filter(|goal| goal.phase == Phase::Working) {
             goal.phase = Phase::Paused;
         }
-    }
-
-    /// The todos and tasks that aren't done.
-    pub fn open_work(&self) -> Vec<String> {
-        let todos = self.todos.iter().map(|todo| ("todo", todo.status, &todo.content));
-        let tasks = self.tasks.values().map(|task| ("task", task.status, &task.subject));
-        let open = todos.chain(tasks).filter(|(_, stage, _)| *stage != Stage::Completed);
-        open.map(|(kind, stage, text)| format!("{kind}, {stage}: {text}")).collect()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -142,7 +137,7 @@ impl Summary {
 
     /// Whether there is anything to interrupt.
     pub fn is_attending(&self) -> bool {
-        self.is_busy() || !self.questions.is_empty()
+        self.is_busy() || !self.questions.is_empty() || !self.users_commands.is_empty()
     }
 
     pub fn active_goal(&self) -> Option<&GoalState> {
@@ -199,30 +194,20 @@ impl GoalProgress {
         self.running
     }
 
-    /// Whether nothing has yet been done to the workspace for this goal.
-    pub fn is_untouched(&self) -> bool {
-        self.rounds.is_empty() && self.written.is_empty() && self.commands.last_ended_ms().is_none()
-    }
-
     fn apply(&mut self, goal: &mut GoalState, event: &Event) {
         match event {
             Event::Usage { spender, usage, goal: Some(spent), .. } => {
-                goal.duration += spent.seconds - goal.spent.seconds;
-                goal.spent = *spent;
+                goal.take_in(*spender, usage, *spent);
                 if *spender == Spender::Worker {
-                    goal.tokens = goal.tokens.saturating_add(usage.spent());
                     self.usage.input = self.usage.input.saturating_add(usage.prompt() - usage.cache_read);
                     self.usage.cache_read = self.usage.cache_read.saturating_add(usage.cache_read);
                     push_bounded(&mut self.calls, usage.spent(), KEPT_CALLS);
                 }
             }
-            Event::CommandRan(run) => self.commands.record(run.clone()),
-            Event::FileWritten { change, at_ms } => {
-                // A write in the millisecond that a command ended in came after it.
-                self.commands.files_changed_at(at_ms + u64::from(self.commands.last_ended_ms() == Some(*at_ms)));
-                if self.written.len() < KEPT_NAMES && self.written.iter().all(|known| known.path != change.path) {
-                    self.written.push(change.clone());
-                }
+            Event::FileWritten { change, worktree: None, .. }
+                if self.written.len() < KEPT_NAMES && self.written.iter().all(|known| known.path != change.path) =>
+            {
+                self.written.push(change.clone());
             }
             Event::Denied { subject } if self.denied.len() < KEPT_NAMES && !self.denied.contains(subject) => {
                 self.denied.push(subject.clone());

@@ -1,0 +1,62 @@
+//! What the gate tells, and asks of, the program that uses it.
+
+use async_trait::async_trait;
+
+use crate::{
+    goal::{CheckResult, GoalState, Round, Spent},
+    shell::{Risk, Script, classify},
+};
+
+/// The program that uses the gate. `()` hears nothing, and has nobody to ask.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Hears what the gate is doing. It must not wait.
+    fn hear(&self, _news: News) {}
+
+    /// Whether a command may be run as a check. The default is goalgate's built-in list.
+    fn rule_on(&self, command: &str) -> Permit {
+        match classify(&Script::parse(command), &std::env::home_dir().unwrap_or_default()) {
+            Risk::None => Permit::Allow,
+            Risk::Ask(why) => Permit::Ask(why.into()),
+            Risk::Deny(pattern) => Permit::Deny(format!("It is on the deny list: {pattern}")),
+        }
+    }
+
+    /// Asks a person whether a command from the condition may become a check. The error says why not.
+    async fn approve(&self, _command: &str, why: &str) -> Result<(), String> {
+        Err(format!("There is nobody to ask, and {why}."))
+    }
+}
+
+impl Host for () {}
+
+/// A ruling on a command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Permit {
+    /// It may run.
+    Allow,
+    /// A person must agree, for this reason.
+    Ask(String),
+    /// It may never run, for this reason.
+    Deny(String),
+}
+
+/// Something that the gate has done, or is about to.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum News {
+    /// The goal's state changed.
+    Goal(GoalState),
+    /// The checks are about to run.
+    Checking,
+    /// A check ended.
+    Checked(CheckResult),
+    /// The evaluator is about to be asked.
+    Evaluating,
+    /// One of the evaluator's model calls was counted.
+    Spent(Spent),
+    /// A round was decided.
+    Round(Round),
+    /// Something that the user should know.
+    Notice(String),
+}

@@ -1,0 +1,117 @@
+//! What the worker has done for a goal, as its harness reports it.
+
+use std::{
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+
+use crate::goal::{CommandLog, CommandRun};
+
+const KEPT_DENIALS: usize = 100;
+
+/// A handle through which tools report to the gate. Clones share one log, which each new goal empties.
+#[derive(Clone, Default)]
+pub struct WorkLog(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    work: Mutex<Work>,
+    activity: Mutex<Activity>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Work {
+    pub commands: CommandLog,
+    pub denied: Vec<String>,
+    /// The number of the last round that was decided.
+    pub last_round: u32,
+    /// Whether anything may have been done to the tree, after which it is too late to record round 0.
+    pub has_begun: bool,
+}
+
+impl Work {
+    pub fn record_command(&mut self, run: CommandRun) {
+        self.has_begun = true;
+        self.commands.record(run);
+    }
+
+    pub fn record_write(&mut self, at_ms: u64) {
+        self.has_begun = true;
+        // A write in the millisecond that a command ended in came after it.
+        self.commands.files_changed_at(at_ms + u64::from(self.commands.last_ended_ms() == Some(at_ms)));
+    }
+
+    pub fn record_denial(&mut self, subject: &str) {
+        if self.denied.len() < KEPT_DENIALS && !self.denied.iter().any(|known| known == subject) {
+            self.denied.push(subject.to_owned());
+        }
+    }
+
+    pub fn record_round(&mut self, number: u32) {
+        self.has_begun = true;
+        self.last_round = number;
+    }
+}
+
+/// The worker's commands at one moment. Two readings tell whether any ran between them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Activity {
+    running: usize,
+    begun: u64,
+}
+
+impl Activity {
+    pub fn ran_until(self, later: Self) -> bool {
+        self.running > 0 || later.begun != self.begun
+    }
+}
+
+/// Marks one of the worker's commands as running, for as long as it is held.
+pub struct CommandRunning(WorkLog);
+
+impl Drop for CommandRunning {
+    fn drop(&mut self) {
+        self.0.0.activity.lock().running -= 1;
+    }
+}
+
+impl WorkLog {
+    /// Reports a command that has ended in the project's own tree.
+    pub fn record_command(&self, run: CommandRun) {
+        self.lock().record_command(run);
+    }
+
+    /// Reports a write by a file tool, at this time in milliseconds since 1970. It makes earlier results stale.
+    pub fn record_write(&self, at_ms: u64) {
+        self.lock().record_write(at_ms);
+    }
+
+    /// Reports a call that was refused.
+    pub fn record_denial(&self, subject: &str) {
+        self.lock().record_denial(subject);
+    }
+
+    /// Hold this while a command or job of the worker's runs. See [`Attribution::Tracked`](super::Attribution).
+    pub fn command_running(&self) -> CommandRunning {
+        let mut activity = self.0.activity.lock();
+        activity.running += 1;
+        activity.begun += 1;
+        CommandRunning(self.clone())
+    }
+
+    pub(super) fn activity(&self) -> Activity {
+        *self.0.activity.lock()
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Work> {
+        self.0.work.lock()
+    }
+}
+
+/// Milliseconds since 1970.
+pub(crate) fn epoch_ms(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}

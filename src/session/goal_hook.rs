@@ -1,0 +1,110 @@
+//! Holds the lead to its goal: a `Stop` hook that asks the gate.
+
+use std::{
+    mem,
+    ops::ControlFlow::{self, Continue},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use crate::{
+    agent::{Agent, Events, Hook, Stop, Stopping},
+    gate::{Gate, RoundResult, Submission, announce, terms_in_words},
+    goal::{Decision, GoalState},
+    protocol::{Event, Origin, Outcome, Status},
+};
+
+pub struct GoalHook {
+    pub gate: Arc<Gate>,
+    pub events: Events,
+    /// The id of the last goal whose terms the worker was given.
+    pub briefed: Mutex<Option<String>>,
+}
+
+fn briefing(goal: &GoalState) -> String {
+    format!("{}\n\n{}", goal.condition, terms_in_words(&goal.terms))
+}
+
+impl GoalHook {
+    /// It follows from the gate's state and not from a message in flight, so no stop or restart can lose it.
+    fn brief(&self, goal: &GoalState, agent: &mut Agent) {
+        if self.briefed.lock().replace(goal.id.clone()).as_ref() == Some(&goal.id) {
+            return;
+        }
+        let last_text = agent.messages().last().and_then(|message| message.content.last()?.as_text());
+        let has_condition = last_text.is_some_and(|text| text.contains(&goal.condition));
+        let text = if has_condition { terms_in_words(&goal.terms) } else { briefing(goal) };
+        agent.record(Event::User { origin: Origin::Goal, text });
+    }
+}
+
+fn stop_for(RoundResult { decision, notes }: RoundResult) -> Stop {
+    match decision {
+        Decision::Block { message, .. } => Stop::Block(message),
+        Decision::Limit(limit) => Stop::End(limit.into()),
+        decision => {
+            let (status, reason) = decision.ending().unwrap_or((Status::Allow, ""));
+            Stop::End(Outcome { notes, ..Outcome::new(status, reason) })
+        }
+    }
+}
+
+#[async_trait]
+impl Hook for GoalHook {
+    async fn user_prompt_submit(&self, _: &mut String) -> Result<(), String> {
+        self.gate.begin_query().await;
+        Ok(())
+    }
+
+    async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
+        if let Some(goal) = self.gate.active() {
+            self.brief(&goal, agent);
+            self.gate.adopt_checks(|check| agent.note(format!("[Goal] {}", announce(check)))).await;
+        }
+        Continue(())
+    }
+
+    async fn stop(&self, stopping: &mut Stopping<'_>) {
+        match &stopping.decision {
+            // Another hook's block counts toward the same cap.
+            Stop::Block(_) => {
+                if let Err(limit) = self.gate.count_block() {
+                    stopping.decision = Stop::End(limit.into());
+                }
+            }
+            // Another hook may end the run, but only the gate may end it well.
+            Stop::End(outcome) if outcome.status.exit_code() != 0 => {}
+            _ if self.gate.active().is_none() => {}
+            _ if stopping.background => stopping.decision = Stop::Wait,
+            _ => {
+                let submission = Submission { conversation: stopping.messages, open_work: &stopping.open_work };
+                stopping.decision = stop_for(self.gate.hold_round(submission).await);
+            }
+        }
+    }
+
+    async fn ended(&self, outcome: &mut Outcome) {
+        if self.gate.pause().is_some() {
+            if outcome.status == Status::MaxTurns {
+                outcome.reason += "; the goal remains active";
+            }
+            if matches!(outcome.status, Status::Limit | Status::MaxTurns) && outcome.notes.is_empty() {
+                outcome.notes.push("to go on: /goal resume".into());
+            }
+        }
+        self.gate.after_commands().await;
+        // An ending that isn't on disk mustn't pass for a clean one.
+        if self.gate.goal().is_some() {
+            self.events.sync().await;
+        }
+        if let Some(failure) = self.events.log_failure() {
+            *outcome = Outcome { text: mem::take(&mut outcome.text), ..Outcome::error(failure) };
+        }
+    }
+
+    fn pinned(&self) -> Option<String> {
+        self.gate.active().map(|goal| format!("The active goal:\n{}", briefing(&goal)))
+    }
+}

@@ -1,0 +1,82 @@
+//! A session's log, and the state that is rebuilt from it.
+
+use super::Reopen;
+use crate::{
+    config::Settings,
+    gate::{SavedGate, Work},
+    goal::Spender,
+    protocol::{Event, Todo},
+    store::{Log, LogReader, SessionDir, StoreError},
+    text,
+};
+
+pub struct Stored {
+    pub dir: SessionDir,
+    pub log: Log,
+    pub restored: Restored,
+    /// The end of the log, which holds the conversation since it was last compacted.
+    pub recent: Vec<Event>,
+}
+
+/// What a session needs, beside its conversation, to go on.
+#[derive(Default)]
+pub struct Restored {
+    pub gate: SavedGate,
+    pub todos: Vec<Todo>,
+    /// The id of the last goal that the worker has replied under, and so was briefed on.
+    pub briefed: Option<String>,
+}
+
+impl Restored {
+    fn apply(&mut self, event: &Event) {
+        let SavedGate { goal, work } = &mut self.gate;
+        match (event, goal.as_mut().filter(|goal| goal.phase.is_active())) {
+            (Event::Todos { todos }, _) => self.todos.clone_from(todos),
+            (Event::GoalStatus(now), _) => {
+                if goal.as_ref().is_none_or(|before| before.id != now.id) {
+                    *work = Work::default();
+                }
+                *goal = Some(now.clone());
+            }
+            (Event::Usage { spender, usage, goal: Some(total), .. }, Some(goal)) => {
+                goal.take_in(*spender, usage, *total);
+                if *spender == Spender::Worker {
+                    self.briefed = Some(goal.id.clone());
+                }
+            }
+            (Event::CommandRan(run), _) => work.record_command(run.clone()),
+            (Event::FileWritten { at_ms, worktree: None, .. }, _) => work.record_write(*at_ms),
+            (Event::Denied { subject }, _) => work.record_denial(subject),
+            (Event::Gate(round), _) => work.record_round(round.number),
+            _ => {}
+        }
+    }
+}
+
+impl Stored {
+    pub fn new(settings: &Settings) -> Self {
+        let dir = SessionDir::new(&settings.dirs, &settings.folder);
+        Self { log: Log::new(dir.clone(), &settings.folder), dir, restored: Restored::default(), recent: Vec::new() }
+    }
+
+    pub fn reopen(settings: &mut Settings, which: &Reopen, mut each: impl FnMut(&Event)) -> Result<Self, StoreError> {
+        let dir = match which {
+            Reopen::Latest => SessionDir::latest(&settings.dirs, &settings.folder)?,
+            Reopen::Id(id) => SessionDir::find(&settings.dirs, id)?,
+        };
+        if !dir.path.starts_with(settings.dirs.project(&settings.folder)) {
+            return Err(StoreError::Elsewhere { folder: LogReader::open(&dir)?.folder().to_owned(), id: dir.id });
+        }
+        let mut restored = Restored::default();
+        let (log, mut reader) = Log::reopen(dir.clone(), |event| {
+            restored.apply(event);
+            each(event);
+        })?;
+        let recent = reader.recent()?;
+        if reader.damaged > 0 {
+            let lines = text::count(reader.damaged, "line");
+            settings.notices.push(format!("{lines} of {} couldn't be read.", dir.log().display()));
+        }
+        Ok(Self { dir, log, restored, recent })
+    }
+}
