@@ -99,6 +99,7 @@ impl Roster {
         let report = match outcome.status {
             _ if !stays => Some(format!("has shut down.{}]\n{said}", self.release(name))),
             Status::Allow if is_waiting => None,
+            Status::Allow if has_mail => Some(format!("has answered, and goes on with new mail.{holds}]\n{said}")),
             Status::Allow => Some(format!("finished its turn.{holds}]\n{said}")),
             _ => Some(format!("stopped: {}.{}]\n{said}", outcome.reason, self.release(name))),
         };
