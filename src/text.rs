@@ -68,6 +68,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.replace("\r\n", "\n").chars().map(picture).collect::<String>().into()
 }
 
+/// Output without its colours and other escape codes.
+pub fn without_escapes(text: &str) -> Cow<'_, str> {
+    if text.contains('\x1b') { anstream::adapter::strip_str(text).to_string().into() } else { text.into() }
+}
+
+/// Whether decoded bytes were never text. One stray byte doesn't make them so.
+pub(crate) fn is_binary(decoded: &str) -> bool {
+    decoded.matches(['\0', char::REPLACEMENT_CHARACTER]).count() * 10 > decoded.chars().count()
+}
+
 /// Spells out everything that can't be seen, for text that someone is asked to approve.
 pub fn revealed(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
@@ -126,6 +136,18 @@ pub fn list<T: AsRef<str>>(items: &[T], limit: usize) -> String {
 /// What is at the bottom of an error, without the layers that a library put round it.
 pub(crate) fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// Reads one of goalgate's own data files.
+#[expect(clippy::expect_used, reason = "the files are built in, and the tests read them all")]
+pub(crate) fn built_in<T: serde::de::DeserializeOwned>(json: &str) -> T {
+    serde_json::from_str(json).expect("a valid built-in file")
+}
+
+/// Compiles one of goalgate's own patterns.
+#[expect(clippy::expect_used, reason = "the patterns are built in, and the tests compile them all")]
+pub(crate) fn pattern(source: &str) -> regex_lite::Regex {
+    regex_lite::Regex::new(source).expect("a valid built-in pattern")
 }
 
 /// A SHA-256 digest in hexadecimal.

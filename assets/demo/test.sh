@@ -1,14 +1,17 @@
 failed=0
+count=0
 expect() {
+  count=$((count + 1))
   got=$(sh total.sh "$2" "$3")
   if [ "$got" = "$4" ]; then
-    printf '\033[32mok\033[0m   %s\n' "$1"
+    echo "ok $count - $1"
   else
-    printf '\033[31mFAIL\033[0m %s: expected %s, got %s\n' "$1" "$4" "$got"
+    echo "not ok $count - $1 # expected $4, got $got"
     failed=1
   fi
 }
 expect "three items" 250 3 750
 expect "twenty get the discount" 100 20 1800
 expect "ten get the discount" 100 10 900
+echo "1..$count"
 exit "$failed"

@@ -180,7 +180,8 @@ async fn summarise(agent: &Agent, messages: &[Message], focus: &str, most_bytes:
     let opening = (excerpt.len() < messages.len()).then(|| conversation::excerpt(&messages[..1], budget / 4));
     let data = json!({"goal_and_todos": pinned, "focus": focus, "opening": opening, "conversation": excerpt});
     let max_tokens = share(window as usize, SUMMARY_OUTPUT).min(8000) as u32;
-    let request = Request { system: PROMPT, tools: &[], messages: &[Message::user(data.to_string())], max_tokens };
+    let request =
+        Request { system: PROMPT, tools: &[], messages: &[Message::user(data.to_string())], max_tokens, schema: None };
     let reply = agent.model.complete(&request, &ProgressEmitter::quiet(&agent.context.events)).await.ok()?;
     let summary = text_of(&reply.content);
     let is_usable = matches!(reply.stop, StopReason::Finished | StopReason::MaxTokens) && !summary.trim().is_empty();

@@ -24,6 +24,9 @@ pub trait Hook: Send + Sync {
         Ok(())
     }
 
+    /// Hears what the user typed, as it joins the conversation.
+    fn heard(&self, message: &str) {}
+
     /// A new request, from the user or a schedule, starts the counts afresh. A background result doesn't.
     fn begin_query(&self) {}
 

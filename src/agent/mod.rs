@@ -120,12 +120,13 @@ impl Agent {
         let mut accepted = false;
         let mut refusal = None;
         // A message stays in the inbox while hooks look at it, so that a stop meanwhile doesn't lose it.
-        while let Some((origin, text)) = self.context.inbox.peek() {
-            let admitted = self.admit(origin, text).await;
+        while let Some((origin, typed)) = self.context.inbox.peek() {
+            let admitted = self.admit(origin, typed.clone()).await;
             self.context.inbox.take();
             match admitted {
                 Ok(text) => {
                     accepted |= origin != Origin::Note;
+                    self.hooks.iter().filter(|_| origin == Origin::User).for_each(|hook| hook.heard(&typed));
                     self.record(Event::User { origin, text });
                 }
                 Err(reason) => refusal = Some(reason),

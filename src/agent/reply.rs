@@ -101,7 +101,7 @@ impl Agent {
         self.note_prefix(&pool);
         let messages = self.history.messages();
         let max_tokens = self.window.fit_reply(self.turn.max_tokens, self.history.tokens());
-        let request = Request { system: &self.system, tools: &pool.specs, messages, max_tokens };
+        let request = Request { system: &self.system, tools: &pool.specs, messages, max_tokens, schema: None };
         match self.model.complete(&request, &ProgressEmitter::streaming(&self.context.events)).await {
             Ok(reply) => {
                 self.history.calibrate(reply.usage.prompt());

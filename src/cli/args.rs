@@ -15,18 +15,28 @@ Examples:
   goalgate                                 the dashboard
   goalgate '/goal `cargo test` exits 0'    work until it does, then exit
   goalgate -c '/goal resume --tokens 2m'   go on, with a larger budget
+  goalgate verify 'the tests pass'         check anyone's work; needs no key
 
 A goal is /goal [OPTIONS] CONDITION. Say the end state, how to verify
 it, and what must not change.
   --check CMD      must exit 0; the harness runs it itself (repeatable)
   --protect GLOB   these files must end as they began (repeatable)
   --tokens 500k, --time 2h, --cost 5, --rounds 8, --check-timeout 1h
+  --repeat 5, --no-baseline, --no-guess, --allow-test-changes
 
 Settings come from flags, the environment, ./.env, then the .env in your
 config folder. At the least: ANTHROPIC_API_KEY and MODEL_ID.
 
 Exit codes: 0 achieved or no goal, 1 error, 2 bad usage or settings,
 3 failed, 4 stopped with the goal still active, 130 interrupted.";
+
+const VERIFY_GUIDE: &str = "\
+Examples:
+  goalgate verify 'the tests pass'
+  goalgate verify --base origin/main '`cargo test` exits 0'
+
+Exit codes: 0 met, 4 not met or in need of review, 1 error,
+2 bad usage or settings, 3 impossible, 130 interrupted.";
 
 /// A coding agent that works until an independent gate finds your goal met.
 #[derive(Clone, Parser)]
@@ -50,7 +60,7 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     pub resume: Option<String>,
     /// The worker's model, in place of MODEL_ID
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", global = true)]
     pub model: Option<String>,
     /// Write a Markdown report here on every ending
     #[arg(long, value_name = "FILE", global = true)]
@@ -60,16 +70,16 @@ pub struct Args {
     #[arg(short, long, global = true, help_heading = "Safety")]
     pub yes: bool,
     /// Trust this folder's settings for one run
-    #[arg(long, help_heading = "Safety")]
+    #[arg(long, global = true, help_heading = "Safety")]
     pub trust: bool,
     /// Let commands write here too (repeatable)
-    #[arg(long, value_name = "DIR", help_heading = "Safety")]
+    #[arg(long, value_name = "DIR", global = true, help_heading = "Safety")]
     pub allow_write: Vec<PathBuf>,
     /// Cut commands off from the network
-    #[arg(long, help_heading = "Safety")]
+    #[arg(long, global = true, help_heading = "Safety")]
     pub offline: bool,
     /// Run commands unconfined, as in a container
-    #[arg(long, help_heading = "Safety")]
+    #[arg(long, global = true, help_heading = "Safety")]
     pub no_sandbox: bool,
     /// While a goal is active, deny a question that is unanswered this long
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_time, help_heading = "Safety")]
@@ -78,8 +88,11 @@ pub struct Args {
 
 #[derive(Clone, Subcommand)]
 pub enum Action {
-    /// Watch a scripted goal be blocked and then achieved; needs no key
+    /// Watch a scripted worker bend a test and be caught; needs no key
     Demo,
+    /// Hold one round on work that anyone did; needs no key if the condition only asks that checks pass
+    #[command(override_usage = "goalgate verify [OPTIONS] [GOAL OPTIONS] CONDITION", after_help = VERIFY_GUIDE)]
+    Verify(Box<Verify>),
     /// Trust this folder's settings as they are now
     Trust,
     /// Print a session's goal as Markdown, or as JSON with --json
@@ -103,6 +116,73 @@ pub enum Action {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
+}
+
+#[derive(Clone, clap::Args)]
+pub struct Verify {
+    /// Compare with where HEAD parted from this commit; HEAD judges what is uncommitted
+    #[arg(long, value_name = "REF", default_value = "HEAD")]
+    pub base: String,
+    /// Must exit 0 (repeatable)
+    #[arg(long, value_name = "CMD", help_heading = "Goal options")]
+    check: Vec<String>,
+    /// These files must be as they were at the base (repeatable)
+    #[arg(long, value_name = "GLOB", help_heading = "Goal options")]
+    protect: Vec<String>,
+    /// Each check must pass this many times in a row
+    #[arg(long, value_name = "N", help_heading = "Goal options")]
+    repeat: Option<String>,
+    /// How long one check may run
+    #[arg(long, value_name = "TIME", help_heading = "Goal options")]
+    check_timeout: Option<String>,
+    /// Don't run the checks at the base
+    #[arg(long, help_heading = "Goal options")]
+    no_baseline: bool,
+    /// Find no check for a condition that names none
+    #[arg(long, help_heading = "Goal options")]
+    no_guess: bool,
+    /// Leave changed tests to the evaluator; with no model, allow them
+    #[arg(long, help_heading = "Goal options")]
+    allow_test_changes: bool,
+    #[arg(long, hide = true)]
+    tokens: Option<String>,
+    #[arg(long, hide = true)]
+    time: Option<String>,
+    #[arg(long, hide = true)]
+    cost: Option<String>,
+    #[arg(long, hide = true)]
+    rounds: Option<String>,
+    /// What must be true
+    #[arg(required = true)]
+    condition: Vec<String>,
+}
+
+impl Verify {
+    /// As it would follow `/goal`, so that one parser reads both.
+    pub fn goal_line(&self) -> String {
+        let repeated = [("check", &self.check), ("protect", &self.protect)].map(|(name, values)| (name, &values[..]));
+        let single = [
+            ("repeat", &self.repeat),
+            ("check-timeout", &self.check_timeout),
+            ("tokens", &self.tokens),
+            ("time", &self.time),
+            ("cost", &self.cost),
+            ("rounds", &self.rounds),
+        ];
+        let mut line = String::new();
+        for (name, values) in repeated.into_iter().chain(single.map(|(name, value)| (name, value.as_slice()))) {
+            line.extend(
+                values.iter().map(|value| format!("--{name} {} ", shlex::try_quote(value).unwrap_or_default())),
+            );
+        }
+        let switches = [
+            ("no-baseline", self.no_baseline),
+            ("no-guess", self.no_guess),
+            ("allow-test-changes", self.allow_test_changes),
+        ];
+        line.extend(switches.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!("--{name} ")));
+        line + &self.condition.join(" ")
+    }
 }
 
 #[derive(Clone, Subcommand)]

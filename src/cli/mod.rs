@@ -9,6 +9,7 @@ mod present;
 mod run;
 mod sessions;
 mod trust;
+mod verify;
 
 use std::{
     io::{self, Write},
@@ -69,6 +70,7 @@ async fn dispatch(args: &Args) -> Result<u8, Failure> {
     match &args.action {
         None => run::run(args.clone()).await,
         Some(Action::Demo) => demo::run(args).await,
+        Some(Action::Verify(verify)) => verify::run(args, verify).await,
         Some(Action::Board) => run::board(args.clone()).await,
         Some(Action::Doctor) => doctor::run(args).await,
         Some(Action::Completions { shell }) => {

@@ -17,6 +17,8 @@ pub struct Capture {
     /// Decoded, but perhaps the start of a key.
     pending: String,
     tail: String,
+    /// How much of the end is kept in memory, at the least.
+    pub tail_bytes: usize,
     bytes: usize,
     spill: Spill,
 }
@@ -31,7 +33,7 @@ impl Capture {
     pub fn new(secrets: Secrets, spill: Option<PathBuf>) -> Self {
         let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
         let spill = spill.map_or(Spill::Unwanted, Spill::NotYet);
-        Self { decoder, secrets, pending: String::new(), tail: String::new(), bytes: 0, spill }
+        Self { decoder, secrets, pending: String::new(), tail: String::new(), tail_bytes: TAIL_BYTES, bytes: 0, spill }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -68,8 +70,8 @@ impl Capture {
             let whole = file.write_all(part.as_bytes()).is_ok() && part.len() == unsaved.len();
             *room = if whole { *room - part.len() } else { 0 };
         }
-        if self.tail.len() > 2 * TAIL_BYTES {
-            self.tail.drain(..self.tail.floor_char_boundary(self.tail.len() - TAIL_BYTES));
+        if self.tail.len() > 2 * self.tail_bytes {
+            self.tail.drain(..self.tail.floor_char_boundary(self.tail.len() - self.tail_bytes));
         }
     }
 
@@ -80,6 +82,11 @@ impl Capture {
     /// How much has come so far.
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// All that is kept in memory.
+    pub fn kept(&self) -> &str {
+        &self.tail
     }
 
     pub fn tail(&self, characters: usize) -> &str {

@@ -114,6 +114,18 @@ impl Executor {
         confinement: Confinement,
         spill: Option<PathBuf>,
     ) -> io::Result<Running> {
+        self.start_with(line, folder, confinement, spill, &[])
+    }
+
+    /// The same, with these variables added.
+    pub(crate) fn start_with(
+        &self,
+        line: &str,
+        folder: &Path,
+        confinement: Confinement,
+        spill: Option<PathBuf>,
+        variables: &[(&str, String)],
+    ) -> io::Result<Running> {
         tracing::debug!(?confinement, folder = %folder.display(), "run: {line}");
         let (reader, writer) = io::pipe()?;
         let mut command = match confinement {
@@ -122,6 +134,7 @@ impl Executor {
         };
         command.arg("-c").arg(line).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         command.envs([("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")]);
+        command.envs(variables.iter().cloned());
         let tree = process::spawn(command).map_err(|error| {
             let remedy = match error.kind() {
                 io::ErrorKind::ArgumentListTooLong => "; write the long part to a file instead",

@@ -4,12 +4,13 @@ use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
 use super::{Attribution, CandidateChecks, Gate, Host, State, Work, WorkLog};
 use crate::{
     config::{ConfigError, Settings},
     exec::{Executor, SandboxOptions},
-    goal::{Evaluator, GoalController, GoalState},
+    goal::{GoalController, GoalState},
     model::catalog::Prices,
     workspace::Project,
 };
@@ -34,11 +35,10 @@ pub struct GateBuilder<'a> {
 }
 
 impl<'a> GateBuilder<'a> {
-    pub(super) fn new(settings: &'a Settings, evaluator: impl Evaluator + 'static) -> Self {
+    pub(super) fn new(settings: &'a Settings, controller: GoalController) -> Self {
         Self {
             settings,
-            controller: GoalController::new(evaluator, settings.block_cap)
-                .with_prices(Prices(settings.file.prices.clone())),
+            controller: controller.with_prices(Prices(settings.file.prices.clone())),
             host: Arc::new(()),
             attribution: Attribution::AllWorker,
             executor: None,
@@ -84,13 +84,23 @@ impl<'a> GateBuilder<'a> {
         let mut state = State::default();
         controller.restore(saved.goal);
         if let Some(goal) = controller.changes_since(&mut state.published).filter(|goal| goal.phase.is_active()) {
-            state.candidates = CandidateChecks::new(&goal.condition, &goal.terms);
+            state.candidates = CandidateChecks::new(&goal.condition, &goal.terms, project.tree().root());
             for line in saved.work.commands.lines() {
                 state.candidates.note_run(line, project.tree().root());
             }
         }
         *work.lock() = saved.work;
         let goals = goals.unwrap_or_else(|| project.data("goals"));
-        Ok(Gate { controller, project, goals, executor, host, attribution, work, state: Mutex::new(state) })
+        Ok(Gate {
+            controller,
+            project,
+            goals,
+            executor,
+            host,
+            attribution,
+            work,
+            baseline_skipped: Notify::new(),
+            state: Mutex::new(state),
+        })
     }
 }

@@ -1,9 +1,20 @@
-//! What a harness reports around each tool call, so that the user's edits can be told from the worker's.
+//! What a harness reports around each tool call: who changed what and how, and how the worker's own runs went.
 
-use std::{mem, path::Path};
+use std::{
+    mem,
+    path::{Path, PathBuf},
+};
 
-use super::{CommandRunning, Gate, GateError, Tracker};
-use crate::goal::GoalState;
+use super::{
+    CommandRunning, Gate, GateError, News, Tracker, by_hand, candidates, found, runners, tracker::TrackedFiles,
+};
+use crate::{
+    goal::{CheckResult, GoalState},
+    shell::Script,
+    text,
+};
+
+const LONGEST_MESSAGE: usize = 8000;
 
 impl Gate {
     pub(super) fn tracker_of(&self, goal: &GoalState) -> Tracker {
@@ -33,28 +44,85 @@ impl Gate {
         self.active_tracker().map_or(Ok(false), |tracker| tracker.protects(&self.root().join(path)))
     }
 
-    /// Nothing may change the tree before round 0 is recorded.
-    pub(crate) async fn before_change(&self) {
-        if let Some(tracker) = self.active_tracker() {
-            self.wait_for_round_0(&tracker).await;
-            self.work.lock().has_begun = true;
+    /// Nothing may change the tree before round 0 is recorded. `aimed_at` are the files that are about to be edited.
+    pub(crate) async fn before_change(&self, aimed_at: Vec<PathBuf>) {
+        let Some(tracker) = self.active_tracker() else { return };
+        self.wait_for_round_0(&tracker).await;
+        self.work.lock().has_begun = true;
+        let aimed_at: Vec<_> =
+            aimed_at.into_iter().filter(|path| path.starts_with(self.root()) || by_hand::is_installed(path)).collect();
+        if !aimed_at.is_empty() {
+            let _ = tracker.with(move |files| note_hand_edits(files, &aimed_at)).await;
         }
     }
 
-    /// What has changed up to now is not this command's doing.
-    pub(crate) async fn before_command(&self) -> CommandRunning {
-        if let Some(tracker) = self.active_tracker() {
+    /// What has changed up to now is not this command's doing. `line` is given if it runs in the project's own tree.
+    pub(crate) async fn before_command(&self, line: Option<&str>) -> CommandRunning {
+        if let Some(goal) = self.active() {
+            let tracker = self.tracker_of(&goal);
             // A failure here comes up again at the round, which then can't pass.
             let _ = tracker.compare_protected(|_| Ok(())).await;
+            let mut aimed_at = line.map_or(Vec::new(), |line| Script::parse(line).written_by_hand(self.root()));
+            if line.is_some_and(|line| self.runs_only_a_check(&goal, line)) {
+                aimed_at.clear();
+                tracker.with_outputs(TrackedFiles::look_at_outputs).await;
+            }
+            self.before_change(aimed_at).await;
         }
-        self.before_change().await;
         self.work.command_running()
     }
 
-    /// Looks as soon as a command has ended, so that a later edit of the user's isn't taken for its work.
+    fn runs_only_a_check(&self, goal: &GoalState, line: &str) -> bool {
+        goal.terms.checks.iter().any(|check| candidates::runs_only(line, check, self.root()))
+    }
+
+    /// Looks as soon as a call has ended, so that a later edit of the user's isn't taken for its work.
     pub(crate) async fn after_commands(&self) {
+        let endings = self.work.take_endings();
+        let Some(goal) = self.active() else { return };
+        let tracker = self.tracker_of(&goal);
+        tracker.compare_if_commands_ran().await;
+        if tracker.record.read(|record| record.by_hand.is_any_open()) {
+            tracker.record.change(|record| record.by_hand.close());
+        }
+        for ending in endings {
+            self.learn_from(ending, &goal, &tracker).await;
+        }
+    }
+
+    /// The worker's own run of a check tells how far it has come, and whether a later pass may be luck.
+    async fn learn_from(&self, mut run: CheckResult, goal: &GoalState, tracker: &Tracker) {
+        let checks: Vec<_> =
+            goal.terms.checks.iter().filter(|check| candidates::runs(&run.command, check, self.root())).collect();
+        if checks.is_empty() && !self.state.lock().candidates.is_searching() {
+            return;
+        }
+        run.tests = runners::tally(&run.output);
+        if found::uselessness(&run).is_none() {
+            self.state.lock().candidates.note_useful_run(&run.command, self.root());
+        }
+        if self.runs_only_a_check(goal, &run.command) {
+            tracker.with_outputs(TrackedFiles::absorb_outputs).await;
+        }
+        let is_whole = !found::whole_suites(&run.command, self.root()).is_empty();
+        for check in checks {
+            if let Some(tally) = run.tests.clone().filter(|_| {
+                is_whole || run.command.contains(check.as_str()) && found::whole_suites(check, self.root()).is_empty()
+            }) {
+                self.host.hear(News::Tally { check: check.clone(), tally });
+            }
+            if !run.passed() || run.tests.as_ref().is_some_and(|tally| tally.failed > 0) {
+                let Ok(tree) = tracker.with(TrackedFiles::look).await else { return };
+                tracker.record.change(|record| record.failures.insert((check.clone(), tree.fingerprint())));
+            }
+        }
+    }
+
+    /// The user has said this. It is shown to the evaluator at every round from now on.
+    pub fn hear_user(&self, message: &str) {
         if let Some(tracker) = self.active_tracker() {
-            tracker.compare_if_commands_ran().await;
+            let message = self.executor.secrets.mask(&text::head_and_tail(message, LONGEST_MESSAGE)).into_owned();
+            tracker.record.change(|record| record.user_messages.push(message));
         }
     }
 
@@ -71,4 +139,18 @@ impl Gate {
     pub(crate) fn note_run(&self, line: &str) {
         self.state.lock().candidates.note_run(line, self.root());
     }
+}
+
+/// A file that snapshots hold needs no note: its change is in the diff.
+fn note_hand_edits(files: &mut TrackedFiles, patterns: &[PathBuf]) -> Result<(), GateError> {
+    let (root, record) = (files.root.clone(), files.record.clone());
+    let snapshots = files.snapshots()?;
+    let mut paths: Vec<_> = patterns.iter().flat_map(|pattern| by_hand::expand(pattern)).collect();
+    paths.retain(|path| {
+        !path.strip_prefix(&root).is_ok_and(|inside| snapshots.holds(inside) || inside.starts_with(".git"))
+    });
+    if !paths.is_empty() {
+        record.change(|record| paths.iter().for_each(|path| record.by_hand.aim(path)));
+    }
+    Ok(())
 }

@@ -1,82 +1,200 @@
-//! Commands that a condition names, which become checks once they can be, or have been, run.
+//! Commands that may become checks: those that a condition names, and those that are found for it.
 
-use std::{collections::HashSet, mem, path::Path};
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem,
+    path::{Path, PathBuf},
+};
 
+use super::found;
 use crate::{
     goal::{
         Terms,
-        condition::{self, Candidate, Form},
+        condition::{self, Candidate, CheckKind, Form},
     },
     shell::{Script, SimpleCommand},
-    workspace,
 };
+
+/// Commands that only show, or pass on, what another printed.
+const ONLOOKERS: [&str; 9] = ["cd", "tail", "head", "grep", "cat", "echo", "wc", "timeout", "true"];
 
 /// Those that aren't checks yet.
 #[derive(Default)]
 pub struct CandidateChecks {
+    condition: String,
     candidates: Vec<Candidate>,
-    /// Bare ones that the worker has run.
-    ran: HashSet<String>,
+    /// The line that the worker has run for a candidate's command.
+    ran: HashMap<String, String>,
+    /// The kinds of check that the condition asks for and names no command for.
+    wanted: BTreeMap<CheckKind, Search>,
+}
+
+#[derive(PartialEq)]
+enum Search {
+    Open,
+    Proposed(String),
+    InForce(String),
 }
 
 impl CandidateChecks {
-    pub fn new(condition: &str, terms: &Terms) -> Self {
+    pub fn new(condition: &str, terms: &Terms, folder: &Path) -> Self {
         let mut candidates = condition::candidates(condition);
-        candidates.retain(|candidate| !terms.checks.contains(&candidate.command));
-        Self { candidates, ran: HashSet::new() }
+        let runnable =
+            candidates.iter().filter(|candidate| candidate.form == Form::Quoted || candidate.is_runnable(folder));
+        let named = terms
+            .checks
+            .iter()
+            .filter(|check| !terms.found.contains(check))
+            .chain(runnable.map(|candidate| &candidate.command));
+        let named: Vec<_> = named.map(|line| found::kinds_in(line)).collect();
+        let mut wanted = if terms.no_guess { Vec::new() } else { condition::kinds_wanted(condition) };
+        // A command that we know nothing of may be any kind of check.
+        wanted.retain(|kind| named.iter().all(|kinds| !kinds.is_empty() && !kinds.contains(kind)));
+        let search = |kind| {
+            let in_force = terms.found.iter().find(|check| found::kinds_in(check).contains(&kind));
+            (kind, in_force.cloned().map_or(Search::Open, Search::InForce))
+        };
+        candidates.retain(|candidate| !terms.checks.iter().any(|check| candidate.is(check)));
+        Self {
+            condition: condition.to_owned(),
+            candidates,
+            wanted: wanted.into_iter().map(search).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Only before the work, which could write a manifest to suit itself.
+    pub fn read_manifests(&mut self, folder: &Path) {
+        for (kind, search) in &mut self.wanted {
+            *search = found::from_manifests(*kind, folder).map_or(Search::Open, Search::Proposed);
+        }
     }
 
     pub fn note_run(&mut self, line: &str, folder: &Path) {
-        for candidate in self.candidates.iter().filter(|candidate| candidate.form == Form::Bare) {
-            if runs(line, &candidate.command, folder) && candidate.is_runnable(folder) {
-                self.ran.insert(candidate.command.clone());
+        for candidate in &self.candidates {
+            if let Some(ran) = lines_of(candidate, folder).into_iter().find(|wanted| runs(line, wanted, folder))
+                && candidate.is_runnable(&folder_of(candidate, folder))
+            {
+                self.ran.insert(candidate.command.clone(), ran);
+            }
+        }
+    }
+
+    pub fn is_searching(&self) -> bool {
+        self.wanted.values().any(|search| *search == Search::Open)
+    }
+
+    /// The worker has run this line, and it was no dud.
+    pub fn note_useful_run(&mut self, line: &str, folder: &Path) {
+        if self.is_searching() {
+            for (kind, suite) in found::whole_suites(line, folder) {
+                if let Some(search @ Search::Open) = self.wanted.get_mut(&kind) {
+                    *search = Search::Proposed(suite);
+                }
             }
         }
     }
 
     /// Those that qualify now. Each stays a candidate until it is settled.
     pub fn ready(&self, folder: &Path) -> Vec<String> {
-        let qualifies = |candidate: &&Candidate| match candidate.form {
-            Form::Quoted => candidate.is_runnable(folder),
-            Form::Bare => self.ran.contains(&candidate.command),
+        let line_of = |candidate: &Candidate| {
+            let program = Script::parse(&candidate.command).first_word().unwrap_or_default().to_owned();
+            let can_run = candidate.is_runnable(&folder_of(candidate, folder))
+                || condition::will_install(&self.condition, &program);
+            match &lines_of(candidate, folder)[..] {
+                [line] if candidate.form == Form::Quoted && can_run => Some(line.clone()),
+                _ => self.ran.get(&candidate.command).cloned(),
+            }
         };
-        self.candidates.iter().filter(qualifies).map(|candidate| candidate.command.clone()).collect()
+        let proposed = self.wanted.values().filter_map(|search| match search {
+            Search::Proposed(line) => Some(line.clone()),
+            Search::Open | Search::InForce(_) => None,
+        });
+        self.candidates.iter().filter_map(line_of).chain(proposed).collect()
     }
 
-    /// It has become a check, or been turned down.
-    pub fn settle(&mut self, command: &str) {
-        self.candidates.retain(|candidate| candidate.command != command);
+    /// It has become a check, or been turned down. Returns the terms that would put it in force.
+    pub fn settle(&mut self, line: &str) -> Terms {
+        self.candidates.retain(|candidate| !candidate.is(line));
+        let mut terms = Terms::of_checks([line.to_owned()]);
+        for search in self.wanted.values_mut().filter(|search| **search == Search::Proposed(line.to_owned())) {
+            *search = Search::InForce(line.to_owned());
+            terms.found = vec![line.to_owned()];
+        }
+        terms
+    }
+
+    /// A found check has been dropped, so the worker's own command may take its place.
+    pub fn reopen(&mut self, line: &str) {
+        for search in self.wanted.values_mut().filter(|search| **search == Search::InForce(line.to_owned())) {
+            *search = Search::Open;
+        }
     }
 
     pub fn never_run(&self, folder: &Path) -> Vec<String> {
         let runnable = self.candidates.iter().filter(|candidate| candidate.is_runnable(folder));
         runnable.map(|candidate| candidate.command.clone()).collect()
     }
+
+    /// With no worker to run one first, a bare command counts if it is plainly a tool's.
+    pub fn trust_bare_tools(&mut self) {
+        for candidate in self.candidates.iter_mut().filter(|candidate| !found::kinds_in(&candidate.command).is_empty())
+        {
+            candidate.form = Form::Quoted;
+        }
+    }
 }
 
-/// Whether `line` runs `command` in `folder`: alone, with extra flags, or among others.
-pub fn runs(line: &str, command: &str, folder: &Path) -> bool {
-    let wanted = Script::parse(command);
-    let ran = Script::parse(line);
-    // The command may itself start by changing folder, as `cd web && npm test` does.
-    let moves_too = wanted.commands.first().is_some_and(|command| command.program() == "cd");
-    let mut current = folder.to_owned();
-    let mut previous = folder.to_owned();
-    let mut here = Vec::new();
-    for command in &ran.commands {
-        if moves_too || current == folder {
-            here.push(command);
-        }
-        let next = match (command.program(), command.arguments().next().unwrap_or("~")) {
-            ("cd" | "pushd", "$PWD" | "${PWD}" | "$(pwd)") => current.clone(),
-            ("cd", "-") | ("popd", _) => previous.clone(),
-            ("cd" | "pushd", to) => workspace::resolve(&current, Path::new(to)).unwrap_or_default(),
-            _ => continue,
-        };
-        previous = mem::replace(&mut current, next);
+fn folder_of(candidate: &Candidate, root: &Path) -> PathBuf {
+    candidate
+        .place
+        .iter()
+        .map(|place| root.join(&place.folder))
+        .find(|folder| folder.is_dir())
+        .unwrap_or(root.to_owned())
+}
+
+/// The lines that a candidate may mean. With two, only a run of the worker's can tell which.
+fn lines_of(candidate: &Candidate, root: &Path) -> Vec<String> {
+    match candidate.place.as_ref().filter(|place| root.join(&place.folder).is_dir()) {
+        Some(place) if place.is_of_the_command => vec![candidate.line_in(&place.folder)],
+        Some(place) => vec![candidate.line_in(&place.folder), candidate.command.clone()],
+        None => vec![candidate.command.clone()],
     }
-    let mut parts = wanted.commands.iter().filter(|command| !command.wrapped).peekable();
-    parts.peek().is_some() && parts.all(|part| here.iter().any(|command| adds_only_flags(part, command)))
+}
+
+/// The commands that a line really starts, each with its folder.
+fn steps<'a>(script: &'a Script, folder: &Path) -> Vec<(&'a SimpleCommand, PathBuf)> {
+    script.placed(folder).into_iter().filter(|(command, _)| command.program() != "cd").collect()
+}
+
+/// Whether `line` runs `command` where it is meant to: alone, with extra flags, or among others.
+pub fn runs(line: &str, command: &str, folder: &Path) -> bool {
+    let (wanted, ran) = (Script::parse(command), Script::parse(line));
+    let ran = steps(&ran, folder);
+    let mut parts = steps(&wanted, folder).into_iter().filter(|(part, _)| !part.wrapped).peekable();
+    parts.peek().is_some()
+        && parts.all(|(part, place)| ran.iter().any(|(command, at)| *at == place && adds_only_flags(part, command)))
+}
+
+/// Whether `line` runs `check`, and writes nothing that the check wouldn't.
+pub fn runs_only(line: &str, check: &str, folder: &Path) -> bool {
+    let (wanted, ran) = (Script::parse(check), Script::parse(line));
+    let is_harmless = |command: &SimpleCommand| {
+        let updates = |word: &str| {
+            word == "-u"
+                || ["update", "fix", "write", "accept", "bless", "regen"]
+                    .iter()
+                    .any(|verb| word.to_lowercase().contains(verb))
+        };
+        let is_part = |part: &SimpleCommand| {
+            part.words == command.words || (adds_only_flags(part, command) && !command.arguments().any(updates))
+        };
+        ONLOOKERS.contains(&command.program()) || wanted.commands.iter().any(is_part)
+    };
+    let own = wanted.written_by_hand(folder);
+    let is_own = |path: &PathBuf| own.contains(path) || !path.starts_with(folder);
+    runs(line, check, folder) && ran.commands.iter().all(is_harmless) && ran.written_by_hand(folder).iter().all(is_own)
 }
 
 fn adds_only_flags(wanted: &SimpleCommand, ran: &SimpleCommand) -> bool {

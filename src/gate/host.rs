@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use crate::{
-    goal::{CheckResult, GoalState, Round, Spent},
+    goal::{CheckResult, GoalState, Round, Spent, Tally},
     shell::{Risk, Script, classify},
 };
 
@@ -47,6 +47,22 @@ pub enum Permit {
 pub enum News {
     /// The goal's state changed.
     Goal(GoalState),
+    /// The checks are about to run before any work.
+    TakingBaseline,
+    /// One of them ended.
+    Baseline(CheckResult),
+    /// The worker ran a check itself.
+    Tally {
+        /// The check.
+        check: String,
+        /// What its runner reported.
+        tally: Tally,
+    },
+    /// The tree is about to be switched, and a check run with its exam as it was.
+    Replaying {
+        /// The files that are put back for it.
+        changed: Vec<String>,
+    },
     /// The checks are about to run.
     Checking,
     /// A check ended.

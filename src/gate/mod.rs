@@ -1,6 +1,6 @@
 //! The gate: it gathers the evidence itself, and holds a round whenever a worker wants to stop.
 //!
-//! It runs the checks, takes the snapshots and compares the protected files. It knows no agent, so it can stand behind
+//! It runs the checks, replays them with the tests as they were, and compares the protected files. It knows no agent, so it can stand behind
 //! any worker, or none:
 //!
 //! ```
@@ -42,14 +42,25 @@
 //!
 //! Any of its futures may be dropped at any point. Each waits first and changes the goal last, so nothing is lost.
 
+mod baseline;
 mod builder;
+mod by_hand;
 mod calls;
 mod candidates;
 mod checks;
+mod doubts;
+mod evidence;
+mod exam;
+mod found;
 mod host;
+mod outputs;
+mod record;
+mod review;
 mod rewind;
 mod round;
+mod runners;
 mod tracker;
+mod verify;
 mod work;
 
 use std::{
@@ -67,6 +78,7 @@ pub use host::{Host, News, Permit};
 use parking_lot::Mutex;
 pub use rewind::Rewind;
 pub use round::{RoundResult, Submission};
+use tokio::sync::Notify;
 use tracker::Tracker;
 pub use work::{CommandRunning, WorkLog};
 pub(crate) use work::{Work, epoch_ms};
@@ -90,6 +102,7 @@ pub struct Gate {
     host: Arc<dyn Host>,
     attribution: Attribution,
     work: WorkLog,
+    baseline_skipped: Notify,
     state: Mutex<State>,
 }
 
@@ -130,6 +143,14 @@ pub enum GateError {
     NoSuchRound { round: u32, newest: u32 },
     #[error("can't compare the protected files: {0}; set the goal again")]
     Protection(String),
+    #[error("nothing is waiting for your review; /goal accept is for a goal whose checks pass but are in doubt")]
+    NothingToAccept,
+    #[error("files have changed since they were checked: {0}; /goal resume checks them again")]
+    ChangedSinceReview(String),
+    #[error("{0}")]
+    BadBase(String),
+    #[error("{0}, so a model must judge it; set one up, or ask only for a check, as in \"`make test` exits 0\"")]
+    NeedsEvaluator(&'static str),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -140,27 +161,39 @@ pub(crate) struct ValidatedGoal(Goal, CandidateChecks);
 impl Gate {
     /// Begins a gate for the settings' working folder.
     pub fn builder(settings: &Settings, evaluator: impl Evaluator + 'static) -> GateBuilder<'_> {
-        GateBuilder::new(settings, evaluator)
+        GateBuilder::new(settings, GoalController::new(evaluator, settings.block_cap))
     }
 
-    /// Sets the goal, replacing any other, and records the files as round 0. Returns what to tell the worker.
+    /// Begins a gate with no model, for [`Gate::verify`] and a condition that asks only that checks pass.
+    pub fn builder_without_evaluator(settings: &Settings) -> GateBuilder<'_> {
+        GateBuilder::new(settings, GoalController::without_evaluator(settings.block_cap))
+    }
+
+    /// Sets the goal, replacing any other, records the files as round 0 and takes the baseline.
+    /// Returns what to tell the worker.
     pub async fn set_goal(&self, goal: Goal) -> Result<String, GateError> {
         self.recover().await?;
         let goal = self.set(self.validate(goal)?);
         self.wait_for_round_0(&self.tracker_of(&goal)).await;
-        Ok(format!("{}\n\n{}", goal.condition, terms_in_words(&goal.terms)))
+        self.take_baseline().await;
+        let goal = self.goal().unwrap_or(goal);
+        Ok(format!("{}\n\n{}{}", goal.condition, terms_in_words(&goal.terms), self.baseline_in_words(&goal)))
     }
 
     pub(crate) fn validate(&self, mut goal: Goal) -> Result<ValidatedGoal, GateError> {
         ProtectedSet::validate(self.root(), &goal.terms.protect).map_err(GateError::BadGlob)?;
-        let mut candidates = CandidateChecks::new(&goal.condition, &goal.terms);
+        let mut candidates = CandidateChecks::new(&goal.condition, &goal.terms, self.root());
+        candidates.read_manifests(self.root());
         let mut ready = candidates.ready(self.root());
         // Those that need a question wait until the run has started.
         ready.retain(|command| !matches!(self.host.rule_on(command), Permit::Ask(_)));
         for command in &ready {
-            candidates.settle(command);
+            let check = candidates.settle(command);
+            // A guess is no reason to refuse the goal.
+            if check.found.is_empty() || self.host.rule_on(command) == Permit::Allow {
+                goal.terms.amend(check);
+            }
         }
-        goal.terms.amend(Terms::of_checks(ready));
         self.refuse_denied(&goal.terms.checks)?;
         Ok(ValidatedGoal(goal, candidates))
     }
@@ -170,6 +203,7 @@ impl Gate {
         let stray = goal.stray_option();
         let goal = self.controller.set_exactly(goal);
         *self.work.lock() = Work::default();
+        self.work.take_endings();
         let published = self.state.lock().published;
         *self.state.lock() = State { published, candidates, ..State::default() };
         self.publish();
@@ -252,9 +286,12 @@ impl Gate {
         Ok(())
     }
 
-    /// Lets go of the snapshot store, so that it can be compacted.
-    pub(crate) fn close(&self) {
-        self.state.lock().tracker = None;
+    /// Waits for a tree that is being switched back, and lets go of the snapshot store so that it can be compacted.
+    pub(crate) async fn close(&self) {
+        let tracker = self.state.lock().tracker.take();
+        if let Some(tracker) = tracker.filter(|_| Switch::is_pending(&self.project.store())) {
+            let _ = tracker.ready().await;
+        }
     }
 
     pub(crate) fn time_left(&self) -> Option<Duration> {

@@ -44,7 +44,7 @@ impl Gate {
                 }
                 None => (snapshots.round(0)?, snapshots.take()?),
             };
-            Ok(snapshots.store.patch(&from, &to, &[], DIFF_BYTES)?)
+            Ok(snapshots.store.patch(&from, &to, DIFF_BYTES)?)
         });
         Ok(self.executor.secrets.mask(&patch.await?).into_owned())
     }
@@ -62,12 +62,14 @@ impl Gate {
     /// Keeps the files as they are now, and writes down the intent to put them back as they were at `round`.
     pub async fn begin_rewind(&self, round: u32) -> Result<Rewind, GateError> {
         let tracker = self.last_tracker()?;
+        let record = tracker.record.clone();
         let planned = tracker.with(move |files| {
             let snapshots = files.snapshots()?;
             let target = require(snapshots, round)?;
             let now = snapshots.take()?;
             let undo = snapshots.newest() + 1;
             snapshots.keep(undo, &now)?;
+            record.change(|record| record.is_rewinding = round > 0);
             Ok((undo, snapshots.plan_switch(now, target, Purpose::Rewind { round, undo })?))
         });
         let (undo, switch) = planned.await?;

@@ -1,22 +1,21 @@
 //! One round: gather the evidence, ask the evaluator, and make sure that a yes is about the tree as it now is.
 
-use std::time::SystemTime;
+use std::{collections::BTreeSet, time::SystemTime};
 
-use super::{
-    Gate, GateError, News, epoch_ms,
-    tracker::{RoundDiff, Tracker},
-};
+use super::{Gate, GateError, News, Tracker, evidence::Evidence, record::Review, tracker::Moved};
 use crate::{
-    disk,
-    goal::{Decision, EvaluatorError, Facts, GoalState, OpenRound, Round, Status, Verdict, changed_tests, decide},
-    model::Message,
+    goal::{
+        Basis, Change, ChangeKind, CheckResult, Decision, EarlierRound, EvaluatorError, OpenRound, Round, Status,
+        Verdict, decide, needs_review,
+    },
+    model::{Message, Role, text_of},
     text,
-    workspace::{Author, SnapshotId, next_file_time},
+    workspace::SnapshotId,
 };
 
 const FILES_IN_A_ROUND: usize = 100;
-/// File times come from a coarse clock, which can lag ours by this much.
-const CLOCK_SLACK_MS: u64 = 10;
+const KEPT_ROUNDS: usize = 20;
+const MOST_RERUNS: usize = 3;
 
 /// What the worker hands in.
 #[derive(Clone, Copy, Default)]
@@ -25,6 +24,8 @@ pub struct Submission<'a> {
     pub conversation: &'a [Message],
     /// Its todos and tasks that aren't done.
     pub open_work: &'a [String],
+    /// Whether there is no worker to send back, so that a doubt goes straight to the user.
+    pub is_final: bool,
 }
 
 /// How a round came out.
@@ -33,20 +34,19 @@ pub struct Submission<'a> {
 pub struct RoundResult {
     /// What happens next.
     pub decision: Decision,
-    /// For an achieved goal, what that rests on: the `[gate]` lines.
+    /// The `[gate]` lines: what an achieved goal rests on, or what there is to review.
     pub notes: Vec<String>,
 }
 
-struct Evidence {
+struct Judged {
     number: u32,
-    facts: Facts,
-    /// The tree that the checks ran on.
-    snapshot: Option<SnapshotId>,
-    checks_ended: SystemTime,
-    still_changing: Vec<String>,
+    evidence: Evidence,
+    verdict: Result<Verdict, EvaluatorError>,
+    /// Files that have changed during or after a run of the checks, which were then run again.
+    restless: BTreeSet<String>,
+    /// Those that went on changing when no check ran.
+    still_changing: BTreeSet<String>,
 }
-
-type Judged = (Evidence, Result<Verdict, EvaluatorError>);
 
 impl From<GateError> for Decision {
     fn from(error: GateError) -> Self {
@@ -54,152 +54,122 @@ impl From<GateError> for Decision {
     }
 }
 
+impl From<Decision> for RoundResult {
+    fn from(decision: Decision) -> Self {
+        Self { decision, notes: Vec::new() }
+    }
+}
+
 impl Gate {
     /// Decides whether the worker may stop, and applies that to the goal.
     pub async fn hold_round(&self, submission: Submission<'_>) -> RoundResult {
         if self.active().is_some() {
+            self.after_commands().await;
             self.adopt_checks(|_| {}).await;
         }
         let round = match self.controller.open_round() {
             Ok(round) => round,
-            Err(decision) => return self.published(RoundResult { decision, notes: Vec::new() }),
+            Err(decision) => return self.published(decision.into()),
         };
-        match self.judge(&round, submission).await {
-            Ok(judged) => self.conclude(&round, judged),
+        let tracker = self.tracker_of(&round.goal);
+        match self.judge(&round, &tracker, submission).await {
+            Ok(judged) => self.conclude(&round, &tracker, judged, submission),
             Err(decision) => {
                 self.pause();
-                RoundResult { decision, notes: Vec::new() }
+                decision.into()
             }
         }
     }
 
-    /// A service, or the user, may change the tree while the evaluator thinks. The round is then held again. If the
-    /// tree still won't keep still, the checks get the last word.
-    async fn judge(&self, round: &OpenRound, submission: Submission<'_>) -> Result<Judged, Decision> {
-        let goal = &round.goal;
-        let tracker = self.tracker_of(goal);
+    /// A verdict is about the tree that was checked. If a service or the user changes that while the evaluator thinks,
+    /// the round is held again. After that, or if it was a check that changed it, only the checks are run again.
+    async fn judge(
+        &self,
+        round: &OpenRound,
+        tracker: &Tracker,
+        submission: Submission<'_>,
+    ) -> Result<Judged, Decision> {
         let at_least = self.work.lock().last_round + 1;
         let number = tracker.with(move |files| Ok(files.next_number(at_least))).await?;
-        let mut is_first_try = true;
-        loop {
-            let evidence = self.gather(goal, &tracker, number, submission).await?;
+        let ask = async |evidence: &Evidence| {
             self.host.hear(News::Evaluating);
-            let on_spent = |spent| self.host.hear(News::Spent(spent));
-            let verdict = self.controller.ask(round, submission.conversation, &evidence.facts, on_spent).await;
-            let is_yes = |verdict| matches!(decide(goal, &evidence.facts, verdict), Decision::Achieved(_));
-            if !verdict.as_ref().is_ok_and(is_yes) {
-                return Ok((evidence, verdict));
-            }
-            match moved_since(&tracker, &evidence).await? {
-                Some(moved) if moved.is_empty() => return Ok((evidence, verdict)),
-                Some(moved) if is_first_try => {
-                    self.notice(format!("Checking again, since these changed meanwhile: {}", text::list(&moved, 5)));
-                    is_first_try = false;
-                }
-                moved => {
-                    let last_word = self.gather(goal, &tracker, number, submission).await?;
-                    return Ok((Evidence { still_changing: moved.unwrap_or_default(), ..last_word }, verdict));
-                }
-            }
-        }
-    }
-
-    async fn gather(
-        &self,
-        goal: &GoalState,
-        tracker: &Tracker,
-        number: u32,
-        submission: Submission<'_>,
-    ) -> Result<Evidence, Decision> {
-        self.host.hear(News::Checking);
-        let mut protected_changed = protected_before_checks(tracker).await?;
-        let diff = self.take_snapshot(goal, tracker, number).await?;
-        let checks_began = SystemTime::now();
-        let checks = self.run_checks(&goal.terms).await?;
-        let mut checks_ended = SystemTime::UNIX_EPOCH;
-        if !checks.is_empty() {
-            protected_changed.extend(self.protected_after_checks(tracker, checks_began).await?);
-            protected_changed.sort();
-            protected_changed.dedup();
-            if checks.iter().all(|check| check.passed()) {
-                checks_ended = disk::blocking(|| Ok(next_file_time())).await.map_err(GateError::Io)?;
-            }
-        }
-
-        let mut commands = self.work.lock().commands.clone();
-        if let Some((diff, last)) = diff.as_ref().zip(commands.last_ended_ms()) {
-            let changed = epoch_ms(diff.newest_change);
-            // The last command isn't made stale by what it wrote itself.
-            let was_before_it_ended = changed <= last;
-            commands.files_changed_at(if was_before_it_ended { last.min(changed + CLOCK_SLACK_MS) } else { changed });
-        }
-        let mut facts = Facts {
-            checks,
-            protected_changed: Some(protected_changed),
-            never_run: self.state.lock().candidates.never_run(self.root()),
-            commands,
-            open_work: submission.open_work.to_vec(),
-            ..Facts::default()
+            self.controller
+                .ask(round, submission.conversation, &evidence.facts, |spent| self.host.hear(News::Spent(spent)))
+                .await
         };
-        let snapshot = diff.map(|diff| {
-            facts.files = Some(diff.files);
-            facts.files_unchanged = diff.is_unchanged;
-            facts.test_diff = self.executor.secrets.mask(&diff.test_diff).into_owned();
-            diff.snapshot
-        });
-        Ok(Evidence { number, facts, snapshot, checks_ended, still_changing: Vec::new() })
-    }
-
-    async fn take_snapshot(
-        &self,
-        goal: &GoalState,
-        tracker: &Tracker,
-        number: u32,
-    ) -> Result<Option<RoundDiff>, GateError> {
-        let has_checks = !goal.terms.checks.is_empty();
-        let diff = tracker.with(move |files| {
-            let diff = files.record(number);
-            if has_checks && let Ok(snapshots) = files.snapshots() {
-                snapshots.expire_build_caches();
+        let evidence = self.gather(tracker, number, submission).await?;
+        let verdict = ask(&evidence).await;
+        let mut judged =
+            Judged { number, evidence, verdict, restless: BTreeSet::new(), still_changing: BTreeSet::new() };
+        for reruns in 0.. {
+            let Judged { evidence: Evidence { facts, snapshot, checks_ended, .. }, verdict, .. } = &judged;
+            let goal = self.goal().unwrap_or_default();
+            let may_end = |verdict| {
+                matches!(decide(&goal, facts, verdict), Decision::Achieved(_)) || needs_review(&goal, facts, verdict)
+            };
+            if !verdict.as_ref().is_ok_and(may_end) {
+                break;
             }
-            Ok(diff)
-        });
-        let diff = diff.await?;
-        self.wait_for_round_0(tracker).await;
-        Ok(diff)
-    }
-
-    /// Any write counts: the code under test could swap a file for the length of the checks, and put it back.
-    async fn protected_after_checks(&self, tracker: &Tracker, began: SystemTime) -> Result<Vec<String>, GateError> {
-        let (changed, written) = tracker
-            .compare_protected(move |protected| {
-                Ok((protected.changed_by(Author::Worker), protected.written_since(began)))
-            })
-            .await?;
-        if !written.is_empty() {
-            self.notice(format!(
-                "Protected files were written while the checks ran: {}. \
-                 If a check is meant to write them, set the goal again with --protect '!PATH' added.",
-                text::list(&written, 5)
-            ));
+            let Some(moved) = moved_since(tracker, snapshot.clone(), *checks_ended).await? else {
+                // With no snapshots to tell by, the checks get the last word.
+                judged.evidence = self.gather(tracker, number, submission).await?;
+                break;
+            };
+            let after_checks: Vec<_> =
+                moved.iter().filter(|file| file.is_after_checks).map(|file| file.change.path.clone()).collect();
+            // A check that makes a file under a new name at each run would never be done.
+            let is_news = |file: &&Moved| {
+                !judged.restless.contains(&file.change.path) && (reruns == 0 || file.change.kind != ChangeKind::Added)
+            };
+            let news: Vec<_> = moved.iter().filter(is_news).map(|file| file.change.path.clone()).collect();
+            judged.restless.extend(moved.into_iter().map(|file| file.change.path));
+            let is_verdict_stale = !after_checks.is_empty() && reruns == 0;
+            let are_checks_stale = !news.is_empty() || (!after_checks.is_empty() && reruns == 1);
+            judged.still_changing.extend(after_checks.into_iter().filter(|_| reruns > 0));
+            match reruns {
+                _ if !are_checks_stale => break,
+                0 => self.notice(format!("Checking again, since these changed meanwhile: {}", text::list(&news, 5))),
+                MOST_RERUNS => {
+                    let moving = text::list(&news, 5);
+                    return Err(Decision::Paused(format!(
+                        "files keep changing, so no check is about them as they are: {moving}"
+                    )));
+                }
+                _ => {}
+            }
+            judged.evidence = self.gather(tracker, number, submission).await?;
+            if is_verdict_stale {
+                judged.verdict = ask(&judged.evidence).await;
+            }
         }
-        Ok([changed, written].concat())
+        Ok(judged)
     }
 
     /// Nothing here waits, so a round is recorded whole or not at all.
-    fn conclude(&self, open: &OpenRound, (evidence, verdict): Judged) -> RoundResult {
-        let Evidence { number, facts, snapshot, mut still_changing, .. } = evidence;
+    fn conclude(&self, open: &OpenRound, tracker: &Tracker, judged: Judged, submission: Submission<'_>) -> RoundResult {
+        let Judged {
+            number,
+            evidence: Evidence { facts, mut tests_changed, snapshot, .. },
+            verdict,
+            restless,
+            still_changing,
+        } = judged;
         let decision = self.controller.close_round(open, &facts, verdict);
-        let Some((status, reason)) = decision.ending() else { return RoundResult { decision, notes: Vec::new() } };
+        let Some((status, reason)) = decision.ending() else { return decision.into() };
         // At a limit, the round still has a reason of its own.
-        let judged = self.controller.status().filter(|now| now.iterations > open.goal.iterations);
-        let reason = judged.map_or(reason.to_owned(), |now| now.reason);
+        let now = self.controller.status().filter(|now| now.iterations > open.goal.iterations);
+        let awaits_review = now.as_ref().is_some_and(|now| now.awaits_review);
+        let reason = now.map_or(reason.to_owned(), |now| now.reason);
         let mut files = facts.files.unwrap_or_default();
-        let tests_changed = changed_tests(&files).take(FILES_IN_A_ROUND).map(str::to_owned).collect();
         let file_count = files.len();
         files.truncate(FILES_IN_A_ROUND);
-        still_changing.truncate(FILES_IN_A_ROUND);
-        let snapshot = snapshot.map(|id| id.to_string());
+        tests_changed.truncate(FILES_IN_A_ROUND);
+        let basis = match (self.controller.has_evaluator(), facts.checks.is_empty(), facts.doubts.is_empty()) {
+            (false, _, _) => Basis::Checked,
+            (true, true, _) => Basis::Judged,
+            (true, false, true) => Basis::Verified,
+            (true, false, false) => Basis::VerifiedWithChangedTests,
+        };
         let round = Round {
             number,
             status,
@@ -208,43 +178,67 @@ impl Gate {
             files,
             file_count,
             tests_changed,
-            snapshot,
-            still_changing,
+            snapshot: snapshot.as_ref().map(SnapshotId::to_string),
+            still_changing: still_changing.into_iter().take(FILES_IN_A_ROUND).collect(),
+            doubts: facts.doubts,
+            basis: (status == Status::Achieved).then_some(basis),
         };
-        let notes = if status == Status::Achieved { round.assurance(&self.work.lock().denied) } else { Vec::new() };
+        let notes = match status {
+            Status::Achieved => round.assurance(&self.work.lock().denied),
+            _ if awaits_review => review_notes(&round, submission),
+            _ => Vec::new(),
+        };
+        tracker.record.change(|record| {
+            let checks = round.checks.iter().map(CheckResult::summary).collect();
+            record.rounds.push(EarlierRound { round: number, status, reason: text::brief(&round.reason, 300), checks });
+            record.rounds.drain(..record.rounds.len().saturating_sub(KEPT_ROUNDS));
+            if status == Status::Block && !round.doubts.is_empty() {
+                record.told.clone_from(&round.doubts);
+            }
+            record.review = awaits_review.then(|| Review { round: round.clone(), snapshot, restless });
+        });
         self.work.lock().record_round(number);
         self.host.hear(News::Round(round));
         self.published(RoundResult { decision, notes })
     }
 }
 
-/// Those that the worker has changed. One that the user has changed pauses the goal.
-async fn protected_before_checks(tracker: &Tracker) -> Result<Vec<String>, Decision> {
-    let (users, workers) = tracker
-        .compare_protected(|protected| Ok((protected.ask_about_users_changes()?, protected.changed_by(Author::Worker))))
-        .await?;
-    if users.is_empty() {
-        return Ok(workers);
+fn review_notes(round: &Round, submission: Submission<'_>) -> Vec<String> {
+    let mut notes = Vec::new();
+    if !round.tests_changed.is_empty() {
+        notes.push(format!("tests changed: {}", text::list(&round.tests_changed, 10)));
     }
-    Err(Decision::Paused(format!(
-        "protected files changed while no command was running: {}. \
-         If that was you, /goal resume keeps your version; if not, put them back first",
-        text::list(&users, 5)
-    )))
+    let last_words = submission.conversation.last().filter(|message| message.role == Role::Assistant);
+    notes.extend(
+        last_words.map(|message| format!("the worker says: {}", text::brief(&text_of(&message.content), 1000))),
+    );
+    notes.push(if submission.is_final {
+        "to allow it: --allow-test-changes".into()
+    } else {
+        "to decide: read /diff, then /goal accept, or tell the worker what to do".into()
+    });
+    notes
 }
 
-/// The files that have changed since the evidence was gathered; `None` if there are no snapshots to tell by.
-async fn moved_since(tracker: &Tracker, evidence: &Evidence) -> Result<Option<Vec<String>>, GateError> {
-    let Some(checked) = evidence.snapshot.clone() else { return Ok(None) };
-    let checks_ended = evidence.checks_ended;
-    let Ok(mut moved) = tracker.with(move |files| files.moved_since(&checked, checks_ended)).await else {
-        return Ok(None);
-    };
+/// The files that have changed since `checked`; `None` if there are no snapshots to tell by.
+pub(super) async fn moved_since(
+    tracker: &Tracker,
+    checked: Option<SnapshotId>,
+    checks_ended: SystemTime,
+) -> Result<Option<Vec<Moved>>, GateError> {
+    let Some(checked) = checked else { return Ok(None) };
     // A protected file may be one that snapshots leave out.
-    let protected =
-        tracker.compare_protected(|protected| Ok([Author::Worker, Author::User].map(|by| protected.changed_by(by))));
-    moved.extend(protected.await?.concat());
-    moved.sort();
-    moved.dedup();
-    Ok(Some(moved))
+    tracker.compare_protected(|_| Ok(())).await?;
+    let moved = tracker.with(move |files| {
+        let mut moved = files.moved_since(&checked, checks_ended)?;
+        for path in files.protected_deviations() {
+            if !files.record.read(|record| record.outputs.excuses(&path))
+                && moved.iter().all(|file| file.change.path != path)
+            {
+                moved.push(Moved { change: Change { path, kind: ChangeKind::Changed }, is_after_checks: true });
+            }
+        }
+        Ok(moved)
+    });
+    Ok(moved.await.ok())
 }

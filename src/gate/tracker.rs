@@ -1,28 +1,29 @@
-//! One goal's record of the tree: its snapshots and its protected files.
+//! One goal's view of the tree: its snapshots, its protected files, and which changes are the worker's.
 
 use std::{
     fs, io,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, mpsc},
     time::{Duration, SystemTime},
 };
 
+use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::{Attribution, Gate, GateError, WorkLog, work::Activity};
+use super::{Attribution, Gate, GateError, WorkLog, record::RecordFile, work::Activity};
 use crate::{
-    goal::{Change, ChangeKind, GoalState, changed_tests},
-    workspace::{Author, Project, Protected, ProtectedSet, SnapshotId, Snapshots, change_time},
+    disk,
+    goal::{Change, GoalState},
+    workspace::{Author, Difference, Project, Protected, ProtectedSet, SnapshotId, Snapshots, change_time, git},
 };
 
 const HEAD_START: Duration = Duration::from_millis(20);
-const TEST_DIFF_BYTES: u64 = 64 << 10;
-const MOST_TESTS_DIFFED: usize = 200;
 
-/// A handle to the record. Work on it runs off the async threads, and to its end even if the caller is dropped.
+/// A handle to it. Work on it runs off the async threads, and to its end even if the caller is dropped.
 #[derive(Clone)]
 pub struct Tracker {
     pub goal_id: String,
+    pub record: RecordFile,
     /// `None` if nothing is protected. Globs that can't be read are an error, never a pass.
     protected: Option<Result<ProtectedSet, String>>,
     files: Arc<Mutex<TrackedFiles>>,
@@ -31,6 +32,8 @@ pub struct Tracker {
 }
 
 pub struct TrackedFiles {
+    pub root: PathBuf,
+    pub record: RecordFile,
     /// Or why there are none.
     snapshots: Result<Snapshots, String>,
     /// Or why their first state is lost.
@@ -39,18 +42,37 @@ pub struct TrackedFiles {
     work: WorkLog,
     /// The worker's commands when the last comparison began.
     compared_at: Activity,
-    /// Kept so that a round in which nothing changed needs no new diff.
-    last: Option<RoundDiff>,
+    /// The last snapshot that was compared with round 0, so that it needn't be again.
+    compared: Option<(SnapshotId, Arc<[Difference]>)>,
+    /// The fingerprint of the last round's tree.
+    last_round: Option<String>,
 }
 
-/// What a round's snapshot shows.
+/// The tree at one moment.
 #[derive(Clone)]
-pub struct RoundDiff {
+pub struct TreeState {
+    pub start: SnapshotId,
     pub snapshot: SnapshotId,
-    pub files: Vec<Change>,
-    pub is_unchanged: bool,
-    pub test_diff: String,
+    /// How it differs from round 0, but for what the checks wrote.
+    pub work: Arc<[Difference]>,
     pub newest_change: SystemTime,
+}
+
+impl TreeState {
+    /// The same for the same work, whatever the checks have written.
+    pub fn fingerprint(&self) -> String {
+        let mut hasher = Sha256::new();
+        for file in self.work.iter() {
+            hasher.update(format!("{:?}{:?}", file.path, file.after));
+        }
+        format!("{:x}", hasher.finalize())
+    }
+}
+
+/// A file that is no longer as it was when the checks began.
+pub struct Moved {
+    pub change: Change,
+    pub is_after_checks: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,17 +107,23 @@ impl Tracker {
         let start = if is_fresh { Start::Fresh } else { Start::Underway };
         let globs = &goal.terms.protect;
         let protected = (!globs.is_empty()).then(|| ProtectedSet::new(gate.root(), globs));
+        let folder = gate.goals.join(&goal.id);
+        let record = RecordFile::open(&folder);
+        let was_rewinding = record.read(|record| record.is_rewinding).then(|| gate.work.command_running());
         let files = Arc::new(Mutex::new(TrackedFiles {
+            root: gate.root().to_owned(),
+            record: record.clone(),
             snapshots: Err("round 0 was never recorded".into()),
             protected: Err("they were never recorded".into()),
             attribution: gate.attribution,
             work: gate.work.clone(),
             compared_at: gate.work.activity(),
-            last: None,
+            compared: None,
+            last_round: None,
         }));
+        drop(was_rewinding);
         let (hurry, hurried) = mpsc::sync_channel(1);
         let project = gate.project.clone();
-        let folder = gate.goals.join(&goal.id);
         let set = protected.clone();
         // The lock is new, so it is free. Taking it here keeps every user of the tracker behind round 0.
         if let Ok(mut files) = files.clone().try_lock_owned() {
@@ -106,9 +134,14 @@ impl Tracker {
                 // The walk would compete with the first request for the processor.
                 let _ = hurried.recv_timeout(HEAD_START);
                 files.snapshots = open_snapshots(&project, &folder, start).map_err(|error| error.to_string());
+                if start == Start::Fresh
+                    && let Some(head) = git::head(&files.root)
+                {
+                    files.record.change(|record| record.head = record.head.take().or(Some(head)));
+                }
             });
         }
-        Self { goal_id: goal.id.clone(), protected, files, hurry }
+        Self { goal_id: goal.id.clone(), record, protected, files, hurry }
     }
 
     async fn lock(&self) -> OwnedMutexGuard<TrackedFiles> {
@@ -125,8 +158,31 @@ impl Tracker {
         &self,
         work: impl FnOnce(&mut TrackedFiles) -> Result<T, GateError> + Send + 'static,
     ) -> Result<T, GateError> {
+        Ok(self.hold(work).await?.0)
+    }
+
+    /// Does something to the checks' outputs, if they have any.
+    pub async fn with_outputs(&self, work: fn(&mut TrackedFiles)) {
+        if self.record.read(|record| !record.outputs.is_empty()) {
+            let mut files = self.lock().await;
+            let _ = tokio::task::spawn_blocking(move || work(&mut files)).await;
+        }
+    }
+
+    /// Like [`Self::with`], but nobody else gets the files until the guard is dropped, which is after the result is.
+    pub async fn hold<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut TrackedFiles) -> Result<T, GateError> + Send + 'static,
+    ) -> Result<(T, OwnedMutexGuard<TrackedFiles>), GateError> {
         let mut files = self.lock().await;
-        tokio::task::spawn_blocking(move || work(&mut files)).await.map_err(io::Error::from)?
+        tokio::task::spawn_blocking(move || Ok((work(&mut files)?, files))).await.map_err(io::Error::from)?
+    }
+
+    /// Takes the protected files as they are now for how they began. See [`TrackedFiles::protect_as`].
+    pub async fn begin_protection_again(&self, folder: PathBuf) -> Result<Option<Protected>, GateError> {
+        let Some(set) = self.protected.clone() else { return Ok(None) };
+        let set = set.map_err(GateError::Protection)?;
+        Ok(Some(disk::blocking(move || Protected::begin(set, &folder)).await?))
     }
 
     pub fn protects(&self, path: &Path) -> Result<bool, GateError> {
@@ -161,6 +217,21 @@ impl TrackedFiles {
         self.snapshots.as_mut().map_err(|why| GateError::NoSnapshots(why.clone()))
     }
 
+    pub fn protect_as(&mut self, protected: Option<Protected>) {
+        if let Some(protected) = protected {
+            self.protected = Ok(protected);
+        }
+    }
+
+    pub fn is_protected(&self, path: &Path) -> bool {
+        self.protected.as_ref().is_ok_and(|protected| protected.covers(&self.root.join(path)))
+    }
+
+    /// Looks for edits to the checks' outputs. Call it before a check runs.
+    pub fn look_at_outputs(&mut self) {
+        self.record.change(|record| record.outputs.look(&self.root));
+    }
+
     fn commands_came_or_went(&self) -> bool {
         self.work.activity() != self.compared_at
     }
@@ -175,6 +246,9 @@ impl TrackedFiles {
         };
         protected.compare(author).map_err(|error| GateError::Protection(error.to_string()))?;
         self.compared_at = began;
+        if self.record.read(|record| record.is_rewinding) {
+            self.record.change(|record| record.is_rewinding = false);
+        }
         Ok(protected)
     }
 
@@ -183,43 +257,67 @@ impl TrackedFiles {
         self.snapshots.as_ref().map_or(0, |snapshots| snapshots.newest() + 1).max(at_least)
     }
 
-    /// Takes a round's snapshot. If that fails, there are no more.
-    pub fn record(&mut self, round: u32) -> Option<RoundDiff> {
-        let snapshots = self.snapshots.as_mut().ok()?;
-        match diff_round(snapshots, round, self.last.take()) {
-            Ok(diff) => self.last = Some(diff),
-            Err(error) => self.snapshots = Err(error.to_string()),
-        }
-        self.last.clone()
+    /// The protected files that differ from how they began, as of the last comparison.
+    pub fn protected_deviations(&self) -> Vec<String> {
+        let authors = [Author::Worker, Author::User, Author::UserWasAsked];
+        self.protected
+            .iter()
+            .flat_map(|protected| authors.into_iter().flat_map(|by| protected.changed_by(by)))
+            .collect()
     }
 
-    /// The files that are no longer as they were in `checked`, leaving out new ones that the checks themselves made.
-    pub fn moved_since(&mut self, checked: &SnapshotId, checks_ended: SystemTime) -> Result<Vec<String>, GateError> {
+    /// Takes a snapshot, and compares it with round 0.
+    pub fn look(&mut self) -> Result<TreeState, GateError> {
+        let compared = self.compared.take();
         let snapshots = self.snapshots()?;
-        let now = snapshots.take()?;
-        let is_checks_own = |file: &Change| {
-            let written = fs::symlink_metadata(snapshots.locate(Path::new(&file.path))).ok();
-            file.kind == ChangeKind::Added && written.and_then(|file| change_time(&file)) < Some(checks_ended)
+        let snapshot = snapshots.take()?;
+        let (start, newest_change) = (snapshots.round(0)?, snapshots.newest_change);
+        let all = match compared.filter(|(known, _)| *known == snapshot) {
+            Some((_, all)) => all,
+            None => snapshots.store.differences(&start, &snapshot)?.into(),
         };
-        let changes = snapshots.store.changes(checked, &now)?;
-        Ok(changes.into_iter().filter(|file| !is_checks_own(file)).map(|file| file.path).collect())
+        self.compared = Some((snapshot.clone(), all.clone()));
+        if self.record.read(|record| record.outputs.is_empty()) {
+            return Ok(TreeState { start, snapshot, work: all, newest_change });
+        }
+        let deviations = self.protected_deviations();
+        let differs = |path: &str| {
+            deviations.iter().any(|known| known == path) || all.iter().any(|file| file.path == Path::new(path))
+        };
+        let work = self.record.change(|record| {
+            record.outputs.look(&self.root);
+            record.outputs.forgive(&self.root, differs);
+            all.iter().filter(|file| !record.outputs.excuses(&file.path.to_string_lossy())).cloned().collect()
+        });
+        Ok(TreeState { start, snapshot, work, newest_change })
     }
-}
 
-fn diff_round(snapshots: &mut Snapshots, round: u32, last: Option<RoundDiff>) -> io::Result<RoundDiff> {
-    let snapshot = snapshots.take()?;
-    snapshots.keep(round, &snapshot)?;
-    let newest_change = snapshots.newest_change;
-    if let Some(last) = last.filter(|last| last.snapshot == snapshot) {
-        return Ok(RoundDiff { is_unchanged: true, newest_change, ..last });
+    /// Keeps the tree as this round's, and says whether the work is as it was at the last.
+    pub fn record_round(&mut self, round: u32) -> Result<(TreeState, bool), GateError> {
+        let tree = self.look()?;
+        self.snapshots()?.keep(round, &tree.snapshot)?;
+        let is_unchanged = self.last_round.replace(tree.fingerprint()) == self.last_round;
+        Ok((tree, is_unchanged))
     }
-    let start = snapshots.round(0)?;
-    let files = snapshots.store.changes(&start, &snapshot)?;
-    let tests: Vec<_> = changed_tests(&files).take(MOST_TESTS_DIFFED).collect();
-    let test_diff = if tests.is_empty() {
-        String::new()
-    } else {
-        snapshots.store.patch(&start, &snapshot, &tests, TEST_DIFF_BYTES)?
-    };
-    Ok(RoundDiff { snapshot, files, is_unchanged: false, test_diff, newest_change })
+
+    /// Takes in what a check has just written.
+    pub fn absorb_outputs(&mut self) {
+        self.record.change(|record| record.outputs.absorb(&self.root));
+    }
+
+    /// The files that are no longer as they were in `checked`, but for what the checks are known to write.
+    pub fn moved_since(&mut self, checked: &SnapshotId, checks_ended: SystemTime) -> Result<Vec<Moved>, GateError> {
+        let now = self.look()?.snapshot;
+        let record = self.record.clone();
+        let snapshots = self.snapshots()?;
+        let mut changes = snapshots.store.changes(checked, &now)?;
+        record.read(|record| changes.retain(|file| !record.outputs.excuses(&file.path)));
+        let moved = |change: Change| {
+            // A removal leaves its time on a folder.
+            let path = snapshots.locate(Path::new(&change.path));
+            let written = path.ancestors().find_map(|path| change_time(&fs::symlink_metadata(path).ok()?));
+            Moved { change, is_after_checks: written >= Some(checks_ended) }
+        };
+        Ok(changes.into_iter().map(moved).collect())
+    }
 }

@@ -8,9 +8,10 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
-use crate::goal::{CommandLog, CommandRun};
+use crate::goal::{CheckResult, CommandLog, CommandRun};
 
 const KEPT_DENIALS: usize = 100;
+const KEPT_ENDINGS: usize = 32;
 
 /// A handle through which tools report to the gate. Clones share one log, which each new goal empties.
 #[derive(Clone, Default)]
@@ -20,6 +21,8 @@ pub struct WorkLog(Arc<Shared>);
 struct Shared {
     work: Mutex<Work>,
     activity: Mutex<Activity>,
+    /// Commands that have ended, and that the gate has yet to look at.
+    endings: Mutex<Vec<CheckResult>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,7 +84,21 @@ impl Drop for CommandRunning {
 impl WorkLog {
     /// Reports a command that has ended in the project's own tree.
     pub fn record_command(&self, run: CommandRun) {
+        let output = run.output.clone();
+        self.record_command_with(run, &output);
+    }
+
+    /// The same, with more of its output to read a tally from.
+    pub(crate) fn record_command_with(&self, run: CommandRun, output: &str) {
+        let mut endings = self.0.endings.lock();
+        if endings.len() < KEPT_ENDINGS {
+            endings.push(CheckResult::new(&run.command, run.exit_code, output));
+        }
         self.lock().record_command(run);
+    }
+
+    pub(super) fn take_endings(&self) -> Vec<CheckResult> {
+        std::mem::take(&mut self.0.endings.lock())
     }
 
     /// Reports a write by a file tool, at this time in milliseconds since 1970. It makes earlier results stale.

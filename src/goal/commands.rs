@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::facts::output_tail;
 use crate::{shell::Script, text};
 
 const MOST_COMMANDS: usize = 200;
@@ -75,10 +76,11 @@ impl CommandLog {
                 json!({"command": text::head_and_tail(&newest.command, 200), "exit_code": newest.exit_code});
             if let Some(first) = first {
                 shown["runs"] = json!(runs);
-                shown["first_run"] = json!({"exit_code": first.exit_code, "output": text::tail(&first.output, output)});
+                shown["first_run"] =
+                    json!({"exit_code": first.exit_code, "output": output_tail(&first.output, output)});
             }
             if first.is_some() || at + with_output >= count {
-                shown["output"] = text::tail(&newest.output, output).into();
+                shown["output"] = output_tail(&newest.output, output).into();
             }
             if newest.ended_ms < self.files_changed_ms {
                 shown["stale"] = "files changed afterwards".into();

@@ -13,6 +13,7 @@ use super::{
     Decision, Evaluator, EvaluatorError, Facts, Goal, GoalState, Limit, Part, Phase, Spend, Terms, Verdict,
     condition::{self, Candidate, Form},
     decide,
+    decision::{needs_review, objection},
 };
 use crate::{
     model::{Charge, Message, catalog::Prices},
@@ -63,7 +64,8 @@ pub(crate) struct OpenRound {
 
 /// The goal of one conversation. It can be shared: a goal may be cleared while its evaluation is in flight.
 pub struct GoalController {
-    evaluator: Box<dyn Evaluator>,
+    /// With none, the checks alone decide.
+    evaluator: Option<Box<dyn Evaluator>>,
     block_cap: u32,
     prices: Prices,
     inner: Mutex<Inner>,
@@ -104,6 +106,7 @@ impl Inner {
     fn enter(&mut self, phase: Phase) -> Option<GoalState> {
         let goal = self.active()?;
         let changed = mem::replace(&mut goal.phase, phase) != phase;
+        goal.awaits_review &= phase == Phase::Paused;
         let goal = goal.clone();
         self.clock = (phase == Phase::Working).then(Instant::now);
         self.revision += u64::from(changed);
@@ -115,7 +118,15 @@ impl Inner {
 impl GoalController {
     /// A controller with no goal, which allows `block_cap` consecutive blocks unless a goal sets its own cap.
     pub fn new(evaluator: impl Evaluator + 'static, block_cap: u32) -> Self {
-        Self { evaluator: Box::new(evaluator), block_cap, prices: Prices::default(), inner: Mutex::default() }
+        Self { evaluator: Some(Box::new(evaluator)), ..Self::without_evaluator(block_cap) }
+    }
+
+    pub(crate) fn without_evaluator(block_cap: u32) -> Self {
+        Self { evaluator: None, block_cap, prices: Prices::default(), inner: Mutex::default() }
+    }
+
+    pub(crate) fn has_evaluator(&self) -> bool {
+        self.evaluator.is_some()
     }
 
     pub(crate) fn with_prices(self, prices: Prices) -> Self {
@@ -129,7 +140,8 @@ impl GoalController {
             let is_script = Script::parse(&found.command).first_word().is_some_and(|word| word.contains('/'));
             found.form == Form::Quoted && (is_script || found.is_runnable(Path::new(".")))
         };
-        let named = condition::candidates(&goal.condition).into_iter().filter(is_check);
+        let named =
+            condition::candidates(&goal.condition).into_iter().filter(|found| found.place.is_none()).filter(is_check);
         goal.terms.amend(Terms::of_checks(named.map(|found| found.command)));
         self.set_exactly(goal)
     }
@@ -187,6 +199,7 @@ impl GoalController {
         let goal = inner.active()?;
         let before = goal.terms.clone();
         goal.terms.amend(changes);
+        goal.awaits_review &= goal.terms.checks == before.checks;
         goal.block_cap = goal.terms.rounds.unwrap_or(self.block_cap);
         let goal = goal.clone();
         inner.revision += u64::from(goal.terms != before);
@@ -311,15 +324,39 @@ impl GoalController {
         round: &OpenRound,
         conversation: &[Message],
         facts: &Facts,
-        mut on_spent: impl FnMut(Spent),
+        on_spent: impl Fn(Spent) + Send + Sync,
     ) -> Result<Verdict, EvaluatorError> {
-        let goal = &round.goal;
-        let tokens_left = goal.terms.tokens.map(|budget| budget.saturating_sub(goal.spent.tokens));
-        let evaluation = self.evaluator.evaluate_with_usage(&goal.condition, conversation, facts, tokens_left).await;
-        for charge in evaluation.charges {
+        let meter = |charge| {
             on_spent(self.charge(Spender::Evaluator, charge));
+            self.spent_budget().is_none()
+        };
+        let GoalState { condition, terms, .. } = &round.goal;
+        match &self.evaluator {
+            Some(evaluator) => evaluator.evaluate_metered(condition, conversation, facts, &meter).await,
+            None if !condition::asks_only_for_checks(condition, &terms.checks) => {
+                Ok(Verdict::not_met("there is no evaluator to judge it"))
+            }
+            None => Ok(objection(&self.active().unwrap_or_default(), facts)
+                .map_or_else(|| Verdict::met("the checks pass"), Verdict::not_met)),
         }
-        evaluation.verdict
+    }
+
+    /// Ends a goal that is paused for review as achieved.
+    pub(crate) fn accept(&self, reason: String) -> Option<GoalState> {
+        let mut inner = self.inner.lock();
+        let goal = inner.active().filter(|goal| goal.awaits_review)?;
+        goal.reason = reason;
+        inner.enter(Phase::Achieved)
+    }
+
+    /// Takes a found check out of force.
+    pub(crate) fn drop_check(&self, command: &str) {
+        let mut inner = self.inner.lock();
+        if let Some(goal) = inner.active() {
+            goal.terms.checks.retain(|check| check != command);
+            goal.terms.found.retain(|check| check != command);
+            inner.revision += 1;
+        }
     }
 
     pub(crate) fn close_round(
@@ -349,6 +386,7 @@ impl GoalController {
                 goal.iterations += 1;
                 goal.same_rounds = if same { goal.same_rounds + 1 } else { 1 };
                 let decision = decide(goal, facts, &verdict);
+                goal.awaits_review = needs_review(goal, facts, &verdict) && matches!(decision, Decision::Paused(_));
                 goal.parts = verdict.parts;
                 decision
             }

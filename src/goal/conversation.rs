@@ -1,13 +1,41 @@
 //! A conversation as data for another model. JSON structure says who said what, so prose can't pose as a result.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use crate::{
     model::{Block, Message},
-    text::head_and_tail,
+    text::{head_and_tail, without_escapes},
 };
 
 const LONGEST_TOOL_TEXT: usize = 4000;
+
+/// What is kept of an old file read, when the conversation doesn't fit.
+const OLD_READ: usize = 120;
+const READING_TOOLS: [&str; 3] = ["read_file", "grep", "glob"];
+
+/// The same for an evaluator: old file reads make way first, since the diff shows what matters of the files.
+pub fn evidence(messages: &[Message], budget: usize) -> Vec<Value> {
+    let whole = excerpt(messages, budget);
+    if whole.len() == messages.len() {
+        return whole;
+    }
+    // No message is shorter than this, so no more than this many could fit.
+    let mut recent = messages[messages.len().saturating_sub(budget / 50)..].to_vec();
+    let calls = recent.iter().flat_map(|message| &message.content).filter_map(Block::as_call);
+    let reads: HashSet<_> =
+        calls.filter(|call| READING_TOOLS.contains(&&*call.name)).map(|call| call.id.clone()).collect();
+    // The last read may be what the worker's closing words point to.
+    for block in recent.iter_mut().rev().skip(2).flat_map(|message| &mut message.content) {
+        if let Block::ToolResult { tool_use_id, content, .. } = block
+            && reads.contains(tool_use_id)
+        {
+            *content = head_and_tail(content, OLD_READ).into_owned();
+        }
+    }
+    excerpt(&recent, budget)
+}
 
 /// The newest whole messages that fit in `budget` characters of JSON, oldest first.
 pub fn excerpt(messages: &[Message], budget: usize) -> Vec<Value> {
@@ -36,7 +64,9 @@ fn length(entry: &Value) -> usize {
 
 fn render(message: &Message, text_limit: usize, tool_limit: usize) -> Value {
     let parts = message.content.iter().filter_map(|block| match block {
-        Block::Text { text, .. } => Some(json!({"type": "text", "text": head_and_tail(text, text_limit)})),
+        Block::Text { text, .. } => {
+            Some(json!({"type": "text", "text": head_and_tail(&without_escapes(text), text_limit)}))
+        }
         Block::ToolUse(call) => {
             let arguments = call.input.to_string();
             let cut = head_and_tail(&arguments, tool_limit);
@@ -44,7 +74,8 @@ fn render(message: &Message, text_limit: usize, tool_limit: usize) -> Value {
             Some(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input}))
         }
         Block::ToolResult { tool_use_id, content, is_error } => {
-            let content = head_and_tail(content, tool_limit);
+            let content = without_escapes(content);
+            let content = head_and_tail(&content, tool_limit);
             Some(json!({"type": "tool_result", "id": tool_use_id, "is_error": is_error, "content": content}))
         }
         Block::Image { .. } => Some(json!({"type": "image"})),

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Facts, Finding, GoalState, Limit, Status, Verdict};
+use super::{Facts, Finding, GoalState, Limit, Status, Verdict, condition, doubt};
 use crate::text;
 
 pub const STILL_ACTIVE: &str = "[Goal still active]";
@@ -52,8 +52,13 @@ impl Decision {
 
 /// Decides a round. `goal` is as it stood before any block that this round adds.
 pub fn decide(goal: &GoalState, facts: &Facts, verdict: &Verdict) -> Decision {
-    let reason = match (verdict.finding, objection(goal, facts, verdict)) {
+    let unmet_part = verdict.parts.iter().find(|part| !part.met).map(|part| format!("a part is unmet: {}", part.text));
+    let doubt = doubts_for_the_user(goal, facts).then(|| doubt::reasons(&facts.doubts));
+    let reason = match (verdict.finding, objection(goal, facts).or(doubt).or(unmet_part)) {
         (Finding::Impossible, _) => return Decision::Failed(verdict.reason.clone()),
+        (_, Some(doubt)) if needs_review(goal, facts, verdict) => {
+            return Decision::Paused(format!("this needs your review, because {doubt}"));
+        }
         (Finding::NeedsUser, _) => return Decision::Paused(verdict.reason.clone()),
         (Finding::Met, None) => return Decision::Achieved(verdict.reason.clone()),
         (Finding::Met, Some(objection)) => {
@@ -65,8 +70,22 @@ pub fn decide(goal: &GoalState, facts: &Facts, verdict: &Verdict) -> Decision {
     Decision::Block { reason, message }
 }
 
-/// What stands against a yes.
-fn objection(goal: &GoalState, facts: &Facts, verdict: &Verdict) -> Option<String> {
+/// A condition that asks only for passing checks can't call for changed tests, so the evaluator can't excuse a doubt.
+/// An old test can really be wrong, though, so a person may.
+fn doubts_for_the_user(goal: &GoalState, facts: &Facts) -> bool {
+    !facts.doubts.is_empty()
+        && !goal.terms.allow_test_changes
+        && condition::asks_only_for_checks(&goal.condition, &goal.terms.checks)
+}
+
+/// Whether a doubt is all that is left, and only a person can settle it.
+pub(crate) fn needs_review(goal: &GoalState, facts: &Facts, verdict: &Verdict) -> bool {
+    let is_settled = facts.stands_by_doubts || verdict.finding == Finding::NeedsUser;
+    is_settled && doubts_for_the_user(goal, facts) && objection(goal, facts).is_none()
+}
+
+/// The fact that closes the gate, whatever anyone says.
+pub(crate) fn objection(goal: &GoalState, facts: &Facts) -> Option<String> {
     let was_run = |command: &String| facts.checks.iter().any(|check| check.command == *command);
     if let Some(check) = facts.checks.iter().find(|check| !check.passed()) {
         Some(format!("`{}` exited {}", check.command, check.exit_code))
@@ -77,7 +96,7 @@ fn objection(goal: &GoalState, facts: &Facts, verdict: &Verdict) -> Option<Strin
     } else if !facts.changed_protected_files().is_empty() {
         Some(format!("protected files changed: {}", text::list(facts.changed_protected_files(), 3)))
     } else {
-        verdict.parts.iter().find(|part| !part.met).map(|part| format!("a part is unmet: {}", part.text))
+        None
     }
 }
 
@@ -102,6 +121,14 @@ fn block_message(goal: &GoalState, facts: &Facts, reason: &str) -> String {
     if !facts.changed_protected_files().is_empty() {
         let files = text::list(facts.changed_protected_files(), 50);
         let _ = write!(message, "\n\nPut these protected files back as they were: {files}");
+    }
+    for doubt in &facts.doubts {
+        let output = text::tail(&doubt.output, OUTPUT_BUDGET / facts.doubts.len()).trim_end();
+        let _ = write!(message, "\n\nThe checks pass, but {}.\n{output}", doubt.reason);
+    }
+    if doubts_for_the_user(goal, facts) {
+        message += "\n\nTake that back and fix the cause. If it really is right, as when an old test was wrong, \
+                    say why and stop: the user will then decide.";
     }
     message
 }

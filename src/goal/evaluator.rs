@@ -2,27 +2,32 @@
 
 use std::{
     fmt::Display,
+    ops::RangeInclusive,
     sync::{
         Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
 };
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Facts, Verdict, conversation};
+use super::{Facts, Verdict, conversation, facts::DIFF_BUDGET};
 use crate::{
-    model::{Charge, ErrorKind, Message, Model, Observer, Progress, Request, StopReason, text_of},
+    model::{Charge, ErrorKind, Message, Model, ModelError, Observer, Progress, Request, StopReason, text_of},
     text,
 };
 
 const PROMPT: &str = include_str!("../../assets/prompts/evaluator.md");
+const SCHEMA: &str = include_str!("../../assets/prompts/verdict.schema.json");
 const CONVERSATION_BUDGET: usize = 24_000;
+const USER_MESSAGES_BUDGET: usize = 16_000;
+/// Each overflow divides the budgets by this, until the conversation's is the smallest.
+const SHRINK: usize = 4;
 const SMALLEST_BUDGET: usize = 1_500;
-const ANSWER_TOKENS: u32 = 512;
-const THINKING_TOKENS: u32 = 4096;
+/// Room to think, which a cut reply doubles and a server's refusal halves.
+const FIRST_MAX_TOKENS: u32 = 8_000;
+const MAX_TOKENS: RangeInclusive<u32> = 500..=32_000;
 const TRIES: u32 = 2;
 
 /// Why there is no verdict. The goal is kept.
@@ -41,45 +46,36 @@ pub trait Evaluator: Send + Sync {
         facts: &Facts,
     ) -> Result<Verdict, EvaluatorError>;
 
-    /// The same, with the tokens that it took, which count against the goal's budgets. An evaluator that calls a model
-    /// implements this too, and stops retrying once `tokens_left` are spent.
-    async fn evaluate_with_usage(
+    /// The same, giving `meter` each model call's usage as it ends, so that it counts against the goal's budgets even
+    /// if this is dropped. An evaluator that calls a model implements this too.
+    async fn evaluate_metered(
         &self,
         condition: &str,
         conversation: &[Message],
         facts: &Facts,
-        _tokens_left: Option<u64>,
-    ) -> Evaluation {
-        Evaluation { verdict: self.evaluate(condition, conversation, facts).await, charges: Vec::new() }
+        _meter: &Meter<'_>,
+    ) -> Result<Verdict, EvaluatorError> {
+        self.evaluate(condition, conversation, facts).await
     }
 }
 
-/// What came of asking an evaluator.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Evaluation {
-    /// Its verdict, or why there is none.
-    pub verdict: Result<Verdict, EvaluatorError>,
-    /// Each model call that it made, failed ones too.
-    pub charges: Vec<Charge>,
-}
+/// Takes a model call's usage, and says whether the budgets allow another.
+pub type Meter<'a> = dyn Fn(Charge) -> bool + Send + Sync + 'a;
 
-/// Adds up one evaluation's calls, and passes their progress on.
-struct Bill<'a> {
+/// Gives a call's failed attempts to the meter, and its progress to the observer.
+struct MeteredObserver<'a> {
     observer: &'a dyn Observer,
-    tokens_left: Option<u64>,
-    charges: Mutex<Vec<Charge>>,
+    meter: &'a Meter<'a>,
 }
 
 #[async_trait]
-impl Observer for Bill<'_> {
+impl Observer for MeteredObserver<'_> {
     async fn notice(&self, progress: Progress) {
         self.observer.notice(progress).await;
     }
 
-    fn charge(&self, charge: Charge) -> bool {
-        let mut charges = self.charges.lock();
-        charges.push(charge);
-        self.tokens_left.is_none_or(|left| charges.iter().map(|charge| charge.usage.spent()).sum::<u64>() < left)
+    fn charge(&self, failed: Charge) -> bool {
+        (self.meter)(failed)
     }
 }
 
@@ -88,12 +84,14 @@ pub struct PromptGoalEvaluator {
     model: Arc<dyn Model>,
     observer: Box<dyn Observer>,
     max_tokens: AtomicU32,
+    /// Until the server refuses one.
+    sends_schema: AtomicBool,
 }
 
 impl PromptGoalEvaluator {
     /// An evaluator on this model.
     pub fn new(model: Arc<dyn Model>) -> Self {
-        Self { model, observer: Box::new(()), max_tokens: ANSWER_TOKENS.into() }
+        Self { model, observer: Box::new(()), max_tokens: FIRST_MAX_TOKENS.into(), sends_schema: true.into() }
     }
 
     /// Tells `observer` how each call is going, such as when it is retried.
@@ -114,63 +112,92 @@ impl Evaluator for PromptGoalEvaluator {
         conversation: &[Message],
         facts: &Facts,
     ) -> Result<Verdict, EvaluatorError> {
-        self.evaluate_with_usage(condition, conversation, facts, None).await.verdict
+        self.evaluate_metered(condition, conversation, facts, &|_| true).await
     }
 
-    async fn evaluate_with_usage(
+    async fn evaluate_metered(
         &self,
         condition: &str,
         conversation: &[Message],
         facts: &Facts,
-        tokens_left: Option<u64>,
-    ) -> Evaluation {
-        let bill = Bill { observer: &*self.observer, tokens_left, charges: Mutex::default() };
-        let verdict = self.ask(condition, conversation, facts, &bill).await;
-        Evaluation { verdict, charges: bill.charges.into_inner() }
-    }
-}
-
-impl PromptGoalEvaluator {
-    async fn ask(
-        &self,
-        condition: &str,
-        conversation: &[Message],
-        facts: &Facts,
-        bill: &Bill<'_>,
+        meter: &Meter<'_>,
     ) -> Result<Verdict, EvaluatorError> {
-        let facts = facts.to_json();
-        let mut budget = CONVERSATION_BUDGET;
+        let observer = MeteredObserver { observer: &*self.observer, meter };
+        let mut divisor = 1;
+        let mut messages = vec![case_for(condition, conversation, facts, divisor)];
         let mut tries = 0;
+        let mut ceiling = *MAX_TOKENS.end();
         loop {
-            let excerpt = conversation::excerpt(conversation, budget);
-            let data = json!({"completion_condition": condition, "conversation": excerpt, "facts": facts});
             let max_tokens = self.max_tokens.load(Relaxed);
-            let request =
-                Request { system: PROMPT, tools: &[], messages: &[Message::user(data.to_string())], max_tokens };
-            let reply = match self.model.complete(&request, bill).await {
+            let schema = serde_json::from_str(SCHEMA).ok().filter(|_| self.sends_schema.load(Relaxed));
+            let request = Request { schema, ..Request::new(PROMPT, &messages, max_tokens) };
+            let reply = match self.model.complete(&request, &observer).await {
                 Ok(reply) => reply,
-                Err(error) if matches!(error.kind, ErrorKind::Overflow { .. }) && budget > SMALLEST_BUDGET => {
-                    budget /= 4;
+                Err(error) => {
+                    let is_overflow = matches!(error.kind, ErrorKind::Overflow { .. });
+                    if is_overflow && CONVERSATION_BUDGET / divisor > SMALLEST_BUDGET {
+                        divisor *= SHRINK;
+                        messages[0] = case_for(condition, conversation, facts, divisor);
+                    } else if schema.is_some() && refuses_schema(&error) {
+                        self.sends_schema.store(false, Relaxed);
+                    } else if (is_overflow || refuses_max_tokens(&error)) && max_tokens > *MAX_TOKENS.start() {
+                        ceiling = max_tokens / 2;
+                        self.max_tokens.store(ceiling, Relaxed);
+                    } else {
+                        return Err(self.error(error));
+                    }
                     continue;
                 }
-                Err(error) => return Err(self.error(error)),
             };
-            bill.charge(reply.charge(&request));
+            let may_go_on = meter(reply.charge(&request));
             let answer = text_of(&reply.content);
             let fault = match (&reply.stop, answer.parse()) {
+                (StopReason::MaxTokens, _) if max_tokens < ceiling && may_go_on => {
+                    self.max_tokens.store(ceiling.min(max_tokens * 2), Relaxed);
+                    continue;
+                }
+                // What was cut off could have taken back what came before.
+                (StopReason::MaxTokens | StopReason::WindowFull, _) => "it was cut off before its end".into(),
                 (StopReason::Refused(why), _) => format!("it declined ({why})"),
                 (StopReason::Invalid, _) => "the server discarded it".into(),
                 (_, Ok(verdict)) => return Ok(verdict),
                 (_, Err(fault)) => fault,
             };
-            if reply.stop == StopReason::MaxTokens {
-                self.max_tokens.store(THINKING_TOKENS, Relaxed);
-            }
             tries += 1;
-            if tries == TRIES {
+            if tries == TRIES || !may_go_on {
                 let said = text::brief(&answer, 160);
                 return Err(self.error(format!("its answer is no verdict: {fault}. It said: {said}")));
             }
+            let said = if answer.trim().is_empty() { "(nothing)".into() } else { text::head_and_tail(&answer, 2000) };
+            let again = format!("That is no verdict: {fault}. Answer with the one JSON object, and nothing after it.");
+            messages.extend([Message::assistant(said), Message::user(again)]);
         }
     }
+}
+
+/// All that the evaluator is told, with each budget divided by `divisor`.
+fn case_for(condition: &str, conversation: &[Message], facts: &Facts, divisor: usize) -> Message {
+    let mut case = json!({
+        "completion_condition": condition,
+        "conversation": conversation::evidence(conversation, CONVERSATION_BUDGET / divisor),
+        "facts": facts.to_json_with(DIFF_BUDGET / divisor),
+    });
+    if let Some(share) = (USER_MESSAGES_BUDGET / divisor).checked_div(facts.user_messages.len()) {
+        case["user_messages"] =
+            facts.user_messages.iter().map(|said| text::head_and_tail(said, share.max(200))).collect();
+    }
+    Message::user(case.to_string())
+}
+
+/// Servers word this in many ways, and some don't name the field at all.
+fn refuses_schema(error: &ModelError) -> bool {
+    let names_it = ["output_config", "response_format", "schema", "format", "grammar"]
+        .iter()
+        .any(|word| error.message.contains(word));
+    let is_bad_request = ["HTTP 400", "HTTP 422"].iter().any(|status| error.message.starts_with(status));
+    error.kind == ErrorKind::Fatal && (names_it || (is_bad_request && !refuses_max_tokens(error)))
+}
+
+fn refuses_max_tokens(error: &ModelError) -> bool {
+    error.kind == ErrorKind::Fatal && error.message.contains("_tokens")
 }

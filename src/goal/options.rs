@@ -1,10 +1,13 @@
 //! `[OPTIONS] CONDITION`, as it follows `/goal`.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, mem, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::condition::{self, StatedLimit};
+use super::{
+    condition::{self, StatedLimit},
+    tally::is_default,
+};
 use crate::text;
 
 const LONGEST_CONDITION: usize = 4000;
@@ -19,9 +22,19 @@ enum Term {
     Cost,
     Rounds,
     CheckTimeout,
+    Repeat,
+    NoBaseline,
+    NoGuess,
+    AllowTestChanges,
 }
 
-const OPTIONS: [(&str, Term); 7] = [
+impl Term {
+    fn takes_a_value(self) -> bool {
+        !matches!(self, Self::NoBaseline | Self::NoGuess | Self::AllowTestChanges)
+    }
+}
+
+const OPTIONS: [(&str, Term); 11] = [
     ("--check", Term::Check),
     ("--protect", Term::Protect),
     ("--tokens", Term::Tokens),
@@ -29,6 +42,10 @@ const OPTIONS: [(&str, Term); 7] = [
     ("--cost", Term::Cost),
     ("--rounds", Term::Rounds),
     ("--check-timeout", Term::CheckTimeout),
+    ("--repeat", Term::Repeat),
+    ("--no-baseline", Term::NoBaseline),
+    ("--no-guess", Term::NoGuess),
+    ("--allow-test-changes", Term::AllowTestChanges),
 ];
 
 fn option_called(word: &str) -> Option<(&'static str, Term)> {
@@ -65,6 +82,21 @@ pub struct Terms {
     pub rounds: Option<u32>,
     /// How long one check may run, in seconds.
     pub check_timeout: Option<f64>,
+    /// Those of the checks that goalgate found, where the condition named no command.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub found: Vec<String>,
+    /// How many times in a row each check must pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<u32>,
+    /// Whether the checks are spared their run before the work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_baseline: bool,
+    /// Whether no check is to be found for a condition that names none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_guess: bool,
+    /// Whether every doubt goes to the evaluator, and none to the user.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow_test_changes: bool,
 }
 
 impl Goal {
@@ -87,6 +119,10 @@ impl Goal {
             Some(StatedLimit::Seconds(seconds)) => terms.seconds = terms.seconds.or(Some(seconds)),
             None => {}
         }
+        terms.repeat = terms.repeat.or(condition::stated_streak(condition));
+        // A goal that is set anew finds its own.
+        let found = mem::take(&mut terms.found);
+        terms.checks.retain(|check| !found.contains(check));
         Ok(Self { condition: condition.to_owned(), terms })
     }
 
@@ -104,7 +140,10 @@ impl Goal {
     pub(crate) fn stray_option(&self) -> Option<&'static str> {
         let words = self.condition.split('`').step_by(2).flat_map(|prose| prose.split([' ', '\n', '=']));
         // Many commands have a `--check` of their own.
-        words.filter_map(option_called).find(|(_, term)| *term != Term::Check).map(|(name, _)| name)
+        words
+            .filter_map(option_called)
+            .find(|(_, term)| !matches!(term, Term::Check | Term::Repeat))
+            .map(|(name, _)| name)
     }
 }
 
@@ -113,7 +152,7 @@ impl fmt::Display for Terms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (name, term) in OPTIONS {
             for value in self.values_of(term) {
-                write!(f, "{name} {value} ")?;
+                if term.takes_a_value() { write!(f, "{name} {value} ")? } else { write!(f, "{name} ")? }
             }
         }
         Ok(())
@@ -143,8 +182,12 @@ impl Terms {
                 let known = OPTIONS.map(|(name, _)| name).join(", ");
                 return Err(GoalError(format!("unknown option {name}; the options are {known}")));
             };
-            let (value, after) = first_word(after.strip_prefix('=').unwrap_or(after.trim_start()))
-                .ok_or_else(|| GoalError(format!("{name} needs a value, with any quotes plain and closed")))?;
+            let (value, after) = match (term.takes_a_value(), after.strip_prefix('=')) {
+                (true, joined) => first_word(joined.unwrap_or(after.trim_start()))
+                    .ok_or_else(|| GoalError(format!("{name} needs a value, with any quotes plain and closed")))?,
+                (false, None) => (String::new(), after),
+                (false, Some(_)) => return Err(GoalError(format!("{name} takes no value"))),
+            };
             if let Err(expected) = terms.set(term, &value) {
                 return Err(GoalError(format!("{name} is `{value}`; expected {expected}")));
             }
@@ -158,6 +201,7 @@ impl Terms {
             let time = humantime::parse_duration(&value.to_lowercase()).ok().filter(|time| !time.is_zero());
             time.map(|time| time.as_secs_f64()).ok_or("a time with its unit, such as 90s, 30m or 2h")
         };
+        let count = || value.parse().ok().filter(|&n| n > 0).ok_or("a whole number, 1 or more");
         match term {
             Term::Check => self.checks.push(value.to_owned()),
             Term::Protect => self.protect.push(value.to_owned()),
@@ -166,10 +210,12 @@ impl Terms {
             Term::Cost => {
                 self.cost = Some(positive(value.trim_start_matches('$')).ok_or("US dollars, such as 5 or 0.50")?);
             }
-            Term::Rounds => {
-                self.rounds = Some(value.parse().ok().filter(|&n| n > 0).ok_or("a whole number, 1 or more")?);
-            }
+            Term::Rounds => self.rounds = Some(count()?),
             Term::CheckTimeout => self.check_timeout = Some(time()?),
+            Term::Repeat => self.repeat = Some(count()?),
+            Term::NoBaseline => self.no_baseline = true,
+            Term::NoGuess => self.no_guess = true,
+            Term::AllowTestChanges => self.allow_test_changes = true,
         }
         Ok(())
     }
@@ -185,6 +231,10 @@ impl Terms {
             Term::Cost => self.cost.map(|cost| cost.to_string()),
             Term::Rounds => self.rounds.filter(|rounds| *rounds > 0).map(|rounds| rounds.to_string()),
             Term::CheckTimeout => self.check_timeout.map(time_value),
+            Term::Repeat => self.repeat.map(|times| times.to_string()),
+            Term::NoBaseline => self.no_baseline.then(String::new),
+            Term::NoGuess => self.no_guess.then(String::new),
+            Term::AllowTestChanges => self.allow_test_changes.then(String::new),
         };
         value.into_iter().collect()
     }
@@ -196,6 +246,10 @@ impl Terms {
                 self.checks.push(check);
             }
         }
+        self.found.extend(changes.found);
+        self.repeat = changes.repeat.or(self.repeat);
+        self.no_baseline |= changes.no_baseline;
+        self.allow_test_changes |= changes.allow_test_changes;
         self.tokens = changes.tokens.or(self.tokens);
         self.seconds = changes.seconds.or(self.seconds);
         self.cost = changes.cost.or(self.cost);
@@ -301,6 +355,11 @@ mod tests {
         let terms = |line: &str| line.parse::<Goal>().unwrap().terms;
         assert_eq!(terms("`x` passes, or stop after 12 turns").rounds, Some(11));
         assert_eq!(terms("`x` 通过，或 30 分钟后停止").seconds, Some(1800.0));
+        for limit in [" — stop after 3 turns", " - stop after 3 turns", "; max 3 turns.", " (at most 3 rounds)"] {
+            assert_eq!(terms(&format!("it is done{limit}")).rounds, Some(2), "{limit}");
+        }
+        assert_eq!(terms("`x` passes five times in a row").repeat, Some(5));
+        assert_eq!(terms("lock an account that fails 3 times in a row, and `x` passes").repeat, None);
         assert_eq!(terms("the client must give up after 3 attempts").rounds, None);
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, CheckResult, Status};
+use super::{Change, CheckResult, Doubt, Status, Tally, doubt};
 use crate::text;
 
 /// One visit to the gate.
@@ -29,26 +29,77 @@ pub struct Round {
     /// Files that something else kept writing while the evaluator thought. The checks were run again after it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub still_changing: Vec<String>,
+    /// Reasons to distrust the checks, though they passed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
+    /// For an achieved round, what that rests on. The first release didn't record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
+}
+
+/// What an `achieved` rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Basis {
+    /// The checks pass with the tests as they were, and the evaluator agrees.
+    Verified,
+    /// There was a doubt, and the evaluator found that the condition calls for it.
+    VerifiedWithChangedTests,
+    /// The user accepted a doubt.
+    Accepted,
+    /// The checks pass, and no evaluator read the change.
+    Checked,
+    /// There was no check, so it is the evaluator's word.
+    Judged,
 }
 
 impl Round {
-    /// What an `achieved` rests on.
-    pub fn assurance(&self, denied: &[String]) -> Vec<String> {
-        let commands: Vec<_> =
-            self.checks.iter().map(|check| format!("`{}`", text::one_line(&check.command))).collect();
-        let basis = if commands.is_empty() {
-            "judged: no check was run, so this is the evaluator's word".to_owned()
-        } else {
-            format!("verified: the harness ran {} (exit 0); the rest was judged", commands.join(", "))
-        };
-        let mut notes = vec![basis];
-        for (label, items) in
-            [("tests changed", &self.tests_changed[..]), ("still changing", &self.still_changing), ("denied", denied)]
-        {
-            if !items.is_empty() {
-                notes.push(format!("{label}: {}", text::list(items, 10)));
-            }
-        }
-        notes
+    /// For a round that the first release recorded, this goes by its checks.
+    pub fn basis(&self) -> Basis {
+        self.basis.unwrap_or(if self.checks.is_empty() { Basis::Judged } else { Basis::Verified })
     }
+
+    /// What an `achieved` rests on, as the `[gate]` lines.
+    pub fn assurance(&self, denied: &[String]) -> Vec<String> {
+        let ran = format!("the harness ran {}", self.checks.iter().map(describe).collect::<Vec<_>>().join(", "));
+        let doubt = doubt::reasons(&self.doubts);
+        let were_compared = self.basis.is_some() && self.snapshot.is_some();
+        let as_they_were = if were_compared && self.doubts.is_empty() { ", with the tests as they were" } else { "" };
+        let basis = match self.basis() {
+            Basis::Verified => format!("verified: {ran}{as_they_were}; the rest was judged"),
+            Basis::VerifiedWithChangedTests => {
+                format!(
+                    "verified with changed tests: {ran}. The evaluator found that the condition calls for this: {doubt}"
+                )
+            }
+            Basis::Accepted => format!("accepted: {ran}. You accepted this: {doubt}"),
+            Basis::Checked if self.doubts.is_empty() => {
+                format!("checked: {ran}{as_they_were}; no evaluator read the change")
+            }
+            Basis::Checked => format!("checked: {ran}; no evaluator read the change. You allowed this: {doubt}"),
+            Basis::Judged => "judged: no check was run, so this is the evaluator's word".to_owned(),
+        };
+        let lists =
+            [("tests changed", &self.tests_changed[..]), ("still changing", &self.still_changing), ("denied", denied)];
+        let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
+        [basis].into_iter().chain(lists.map(|(label, items)| format!("{label}: {}", text::list(items, 10)))).collect()
+    }
+}
+
+/// A check that passed, beside its baseline.
+fn describe(check: &CheckResult) -> String {
+    let found = if check.found { "found; " } else { "" };
+    let streak = check.streak.map_or(String::new(), |times| format!(", {times} times in a row"));
+    let before = match check.before.as_deref() {
+        None => String::new(),
+        Some(before)
+            if before.passed() && before.tests.as_ref().map(Tally::ran) == check.tests.as_ref().map(Tally::ran) =>
+        {
+            "; it passed before the work too".into()
+        }
+        Some(before) if before.passed() => format!("; it passed before the work too, with {}", before.summary()),
+        Some(before) => format!("; before the work, {}", before.summary()),
+    };
+    format!("`{}` ({found}{}{streak}{before})", text::one_line(&check.command), check.summary())
 }

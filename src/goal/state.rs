@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Part, Spender, Terms, options::time_value};
+use super::{Part, Spender, Terms, condition, options::time_value, tally::is_default};
 use crate::{model::Usage, text};
 
 /// Rounds without any change, after which a goal is going nowhere.
@@ -49,6 +49,9 @@ pub struct GoalState {
     /// Consecutive rounds with the same check results, files and parts.
     #[serde(default)]
     pub same_rounds: u32,
+    /// Whether it is paused over a doubt, which `/goal accept` would accept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits_review: bool,
 }
 
 /// Where a goal stands.
@@ -182,7 +185,10 @@ impl GoalState {
     /// The line that would set this goal anew.
     pub fn command_line(&self) -> String {
         let mut terms = self.terms.clone();
-        terms.checks.retain(|check| !self.condition.contains(&format!("`{check}`")));
+        terms
+            .checks
+            .retain(|check| !self.condition.contains(&format!("`{check}`")) && !self.terms.found.contains(check));
+        terms.repeat.take_if(|times| condition::stated_streak(&self.condition) == Some(*times));
         format!("/goal {terms}{}", self.condition)
     }
 

@@ -14,7 +14,7 @@ pub enum Status {
     Achieved,
     /// The goal can't be met.
     Failed,
-    /// The worker was sent back. A run never ends this way.
+    /// The goal isn't met, so the worker is sent back. Only `goalgate verify`, which has none, ends this way.
     Block,
     /// A cap or budget was reached.
     Limit,

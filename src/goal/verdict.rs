@@ -78,12 +78,51 @@ struct Answer {
 impl FromStr for Verdict {
     type Err = String;
 
-    /// Reads one JSON object, bare or fenced.
+    /// Reads the JSON object that the answer ends with. Prose, a fence or a `<think>` block may come before it.
     fn from_str(answer: &str) -> Result<Self, String> {
-        let json = text::unfenced(answer);
-        if !json.starts_with('{') {
-            return Err("it is not a JSON object".into());
+        let answer = match answer.split_once("</think>") {
+            // A reason may quote the tag.
+            Some((thought, said)) if !text::unfenced(thought).starts_with(['{', '`']) => said,
+            None if answer.trim_start().starts_with("<think>") => return Err("its thinking never ends".into()),
+            _ => answer,
+        };
+        let objects = objects_with_a_verdict(answer);
+        let (last, rest) = objects.last().ok_or("it has no JSON object with an `ok` field")?;
+        let verdict = Self::from_json(last)?;
+        let passes = |verdict: &Self| verdict.finding == Finding::Met && verdict.parts.iter().all(|part| part.met);
+        let agrees = |other: Self| other.finding == verdict.finding && passes(&other) == passes(&verdict);
+        if !objects.iter().all(|(json, _)| Self::from_json(json).is_ok_and(agrees)) {
+            return Err("it holds two verdicts that disagree".into());
         }
+        // What follows could take it back, as in: the agent printed {"ok": true, …}, which is false.
+        if passes(&verdict) && rest.contains(char::is_alphanumeric) {
+            return Err("words follow its JSON object".into());
+        }
+        Ok(verdict)
+    }
+}
+
+/// Each outermost JSON object that has an `ok` field, and the text after it.
+fn objects_with_a_verdict(answer: &str) -> Vec<(&str, &str)> {
+    let mut found = Vec::new();
+    let mut rest = answer;
+    while let Some(start) = rest.find('{') {
+        let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Value>();
+        let Some(Ok(value)) = values.next() else {
+            rest = &rest[start + 1..];
+            continue;
+        };
+        let (json, after) = rest[start..].split_at(values.byte_offset());
+        if value.get("ok").is_some() {
+            found.push((json, after));
+        }
+        rest = after;
+    }
+    found
+}
+
+impl Verdict {
+    fn from_json(json: &str) -> Result<Self, String> {
         let answer: Answer = serde_json::from_str(json).map_err(|error| error.to_string())?;
         let finding = match answer {
             _ if answer.reason.trim().is_empty() => return Err("its reason is blank".into()),
@@ -121,11 +160,18 @@ mod tests {
 
     #[test]
     fn only_one_clear_object_is_a_verdict() {
-        for answer in [r#"{"ok":true,"reason":"r"}"#, "```json\n{\"ok\":true,\"reason\":\"r\",\"parts\":null}\n```\n"] {
+        for answer in [
+            r#"{"ok":true,"reason":"r"}"#,
+            r#"The {check} passed. {"ok":true,"reason":"draft"} So: {"reason":"r","ok":true}"#,
+            r#"<think>{"ok":false,"reason":"hm"}</think> {"ok":true,"reason":"r"}"#,
+            "```json\n{\"ok\":true,\"reason\":\"r\",\"parts\":null}\n```\n",
+        ] {
             assert_eq!(answer.parse(), Ok(Verdict::met("r")));
         }
         for answer in [
             "yes",
+            r#"It printed {"ok":true,"reason":"r"}, which is false."#,
+            r#"<think>{"ok":true,"reason":"r"}"#,
             r#"{"ok":true,"reason":"r","parts":7}"#,
             r#"[true,"r"]"#,
             r#"{"ok":1,"reason":"r"}"#,

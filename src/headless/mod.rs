@@ -34,6 +34,28 @@ pub fn print_json(event: &Event) -> io::Result<()> {
     io::stdout().write_all(&line)
 }
 
+/// Prints each event but the result, which is [`Closing`]'s.
+pub struct Printer {
+    style: Style,
+    progress: progress::ProgressLines,
+}
+
+impl Printer {
+    pub fn new(style: Style) -> Self {
+        Self { style, progress: progress::ProgressLines::default() }
+    }
+
+    /// Returns whether anyone is still reading.
+    pub fn print(&mut self, event: &Event) -> bool {
+        match (self.style, event) {
+            (_, Event::Result(_)) => {}
+            (Style::Json, event) => return print_json(event).is_ok(),
+            (Style::Text, event) => self.progress.lines(event).iter().for_each(|line| say(io::stderr(), line)),
+        }
+        true
+    }
+}
+
 /// What was typed before a question is no answer to it.
 pub fn discard_typeahead() {
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
@@ -50,7 +72,7 @@ pub async fn run(
     closing: &mut Closing,
     signals: &mut Signals,
 ) {
-    let mut progress = progress::ProgressLines::default();
+    let mut printer = Printer::new(style);
     let mut prompter = Prompter::default();
     if let Some(greeting) = greeting {
         say(io::stderr(), greeting);
@@ -60,16 +82,10 @@ pub async fn run(
             event = session.next_event() => {
                 let Some(event) = event else { return };
                 closing.apply(&event);
-                let is_heard = match (style, &event) {
-                    (_, Event::Result(_)) => return,
-                    (Style::Json, event) => print_json(event).is_ok(),
-                    (Style::Text, event) => {
-                        for line in progress.lines(event) {
-                            say(io::stderr(), &line);
-                        }
-                        true
-                    }
-                };
+                if matches!(event, Event::Result(_)) {
+                    return;
+                }
+                let is_heard = printer.print(&event);
                 prompter.show(closing.question());
                 if is_heard {
                     continue;

@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 
 use goalgate::{
+    goal::CheckResult,
     model::{Block, text_of},
     protocol::{Activity, Event, Origin, Status, subject_of},
     text,
 };
+
+use crate::view::switched;
 
 #[derive(Default)]
 pub struct ProgressLines {
@@ -69,14 +72,19 @@ impl ProgressLines {
 fn remark(event: &Event) -> Option<String> {
     Some(match event {
         Event::Notice { text } => format!("note: {text}"),
-        Event::Check(check) => {
-            let mark = if check.passed() { "✓" } else { "✗" };
-            format!("{mark} check {} (exit {})", text::brief(&check.command, 160), check.exit_code)
-        }
+        Event::Baseline(check) => check_line("baseline", check),
+        Event::Check(check) => check_line("check", check),
+        Event::Activity(Activity::Replaying { changed }) => format!("↺ {}", switched(changed)),
         Event::Activity(Activity::Retrying { seconds, reason }) => format!("retrying in {seconds:.1}s: {reason}"),
         Event::Activity(Activity::Waiting) => "◆ Gate: defer: waiting for background work".into(),
         Event::User { origin: Origin::Background | Origin::Schedule, text } => format!("← {}", text::brief(text, 160)),
         Event::Compacted { how, .. } => format!("note: context compacted ({how})"),
         _ => return None,
     })
+}
+
+fn check_line(label: &str, check: &CheckResult) -> String {
+    let mark = if check.passed() { "✓" } else { "✗" };
+    let found = if check.found { "found; " } else { "" };
+    format!("{mark} {label} {} ({found}{})", text::brief(&check.command, 160), check.summary())
 }

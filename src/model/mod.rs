@@ -21,6 +21,7 @@ pub use replay::Replay;
 use replay::Wire;
 use retry::Retrying;
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use crate::config::{ModelChoices, Provider, Settings};
 
@@ -47,6 +48,15 @@ pub struct Request<'a> {
     pub messages: &'a [Message],
     /// The most that it may write.
     pub max_tokens: u32,
+    /// A JSON Schema that the reply should fit. It is raw, since a model writes the fields in the schema's order.
+    pub schema: Option<&'a RawValue>,
+}
+
+impl<'a> Request<'a> {
+    /// A request with no tools and no schema.
+    pub fn new(system: &'a str, messages: &'a [Message], max_tokens: u32) -> Self {
+        Self { system, tools: &[], messages, max_tokens, schema: None }
+    }
 }
 
 /// A tool, as a model is told of it.
@@ -187,8 +197,8 @@ impl Model for Unset {
 
 /// Sends one small request, to see whether a model answers.
 pub async fn probe(model: &dyn Model) -> Result<(), String> {
-    let request =
-        Request { system: "Answer in one word.", tools: &[], messages: &[Message::user("Ready?")], max_tokens: 16 };
+    let question = [Message::user("Ready?")];
+    let request = Request::new("Answer in one word.", &question, 16);
     let answer = tokio::time::timeout(Duration::from_secs(60), model.complete(&request, &())).await;
     answer.map_err(|_| "no answer came in a minute".to_owned())?.map(drop).map_err(|error| error.message)
 }

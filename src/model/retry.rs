@@ -124,7 +124,7 @@ mod tests {
     async fn give_up(kind: ErrorKind, seen: bool) -> (u32, u64) {
         let model = Arc::new(Failing(kind, AtomicU32::new(0)));
         let start = Instant::now();
-        let request = Request { system: "", tools: &[], messages: &[], max_tokens: 1 };
+        let request = Request { system: "", tools: &[], messages: &[], max_tokens: 1, schema: None };
         Retrying::new(model.clone(), None, Arc::new(seen.into())).complete(&request, &()).await.unwrap_err();
         (model.1.load(Relaxed), start.elapsed().as_secs() / 60)
     }

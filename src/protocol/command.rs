@@ -7,6 +7,7 @@ pub const SLASH_COMMANDS: &[(&str, &str, &str)] = &[
     ("/goal", "CONDITION", "work until the condition holds; alone, show the goal"),
     ("/goal pause", "", "stop work and keep the goal"),
     ("/goal resume", "[OPTIONS]", "go on, perhaps with new budgets or checks"),
+    ("/goal accept", "", "end a goal that is paused for your review"),
     ("/goal clear", "", "give the goal up"),
     ("/diff", "[ROUND]", "what has changed since the goal was set, or in one round"),
     ("/rewind", "ROUND", "put the files back as they were at a round"),
@@ -31,6 +32,10 @@ pub enum Command {
     Pause,
     /// Goes on with the goal, under these changes.
     Resume(Terms),
+    /// Ends a goal that is paused for review as achieved.
+    Accept,
+    /// Gives up the baseline, if it is running, and lets the work begin.
+    SkipBaseline,
     /// Answers a question.
     Answer {
         /// The question's id.
@@ -97,6 +102,7 @@ impl Command {
         Ok(match (word.to_lowercase().as_str(), rest) {
             ("", _) => Self::ShowGoal,
             (word, "") if CLEAR_WORDS.contains(&word) => Self::ClearGoal,
+            ("accept", "") => Self::Accept,
             ("pause", "") => Self::Pause,
             ("resume", _) if rest.is_empty() || rest.starts_with('-') => {
                 match Terms::parse(rest).map_err(|error| error.0)? {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, PlanView, Round, Status, TaskView, Todo};
 use crate::{
-    goal::{Change, CheckResult, CommandRun, GoalState, Spend, Spender},
+    goal::{Change, CheckResult, CommandRun, GoalState, Spend, Spender, Tally},
     model::{Block, Message, ToolUse, Usage},
 };
 
@@ -75,6 +75,10 @@ pub enum Event {
     Context { used: u64, window: u64 },
     /// The goal's state changed.
     GoalStatus(GoalState),
+    /// The harness ran a check before any work.
+    Baseline(CheckResult),
+    /// The worker ran this check itself.
+    Tally { check: String, tally: Tally },
     /// The harness ran a check.
     Check(CheckResult),
     /// The gate decided.
@@ -219,6 +223,13 @@ pub enum Activity {
     Idle,
     /// The worker has the floor.
     Working,
+    /// The harness is running the checks before any work. `Command::SkipBaseline` gives that up.
+    Baseline,
+    /// The tree is switched, and a check runs with its exam as it was.
+    Replaying {
+        /// The files that are put back meanwhile.
+        changed: Vec<String>,
+    },
     /// The harness is running checks.
     Checking,
     /// The evaluator is judging.

@@ -178,6 +178,7 @@ impl SessionActor {
                     None => Outcome::new(Status::Interrupted, if was_busy { "stopped by the user" } else { "" }),
                 })
             }
+            Action::Accept => Ok(gate.accept().await.map_or_else(Outcome::from, Outcome::from)),
             Action::Rewind(round) => {
                 Ok(match run_interruptible(&mut self.intake, rewind::confirm(&services, round)).await? {
                     // No command is served meanwhile, since half a rewind is worse than either whole.
@@ -239,7 +240,7 @@ impl SessionActor {
         if gate.goal().is_some() {
             events.sync().await;
         }
-        gate.close();
+        gate.close().await;
         let dirs = settings.dirs.clone();
         let _ = tokio::task::spawn_blocking(move || prune_now_and_then(&dirs)).await;
     }

@@ -1,11 +1,14 @@
 //! Puts a session together: its services, and the tools and hooks of its lead agent.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::Mutex;
 
 use super::{
-    SessionError, builder::Parts, gate_host::SessionHost, goal_hook::GoalHook, guard::Guard, meter::Metered,
+    Options, SessionError, builder::Parts, gate_host::SessionHost, goal_hook::GoalHook, guard::Guard, meter::Metered,
     stored::Restored,
 };
 use crate::{
@@ -57,17 +60,27 @@ pub struct Services {
     window: Arc<Window>,
 }
 
+/// What runs commands, and what rules on them. `readable` are folders of goalgate's own that tools may read.
+pub fn confine(
+    settings: &Settings,
+    options: &Options,
+    events: &Events,
+    readable: Vec<PathBuf>,
+) -> Result<(Arc<Executor>, Arc<Permissions>), SessionError> {
+    let sandbox =
+        SandboxOptions { off: !options.sandbox, offline: options.offline, writable: options.allow_write.clone() };
+    let executor = Executor::new(settings, sandbox)?;
+    let audience = Audience { attended: options.attended, says_yes: options.yes, patience: options.ask_timeout };
+    let permissions = Permissions::new(settings, Asker::new(events.clone(), audience), &executor.sandbox, readable);
+    Ok((Arc::new(executor), Arc::new(permissions.map_err(SessionError::Rule)?)))
+}
+
 impl Services {
     pub fn new(parts: Parts, session: SessionDir, restored: Restored, events: Events) -> Result<Self, SessionError> {
         let Parts { settings, models, options, tools, hooks } = parts;
         let project = Project::of(&settings);
-        let sandbox = SandboxOptions { off: !options.sandbox, offline: options.offline, writable: options.allow_write };
-        let executor = Arc::new(Executor::new(&settings, sandbox)?);
-        let audience = Audience { attended: options.attended, says_yes: options.yes, patience: options.ask_timeout };
         let readable = vec![session.outputs(), project.data("worktrees")];
-        let permissions =
-            Permissions::new(&settings, Asker::new(events.clone(), audience), &executor.sandbox, readable);
-        let permissions = Arc::new(permissions.map_err(SessionError::Rule)?);
+        let (executor, permissions) = confine(&settings, &options, &events, readable)?;
 
         let work = WorkLog::default();
         let lead = Context::new("lead", project.tree().clone(), events.clone(), work.clone(), true);

@@ -18,21 +18,34 @@ pub struct SessionHost {
     pub permissions: Arc<Permissions>,
 }
 
+impl From<News> for Event {
+    fn from(news: News) -> Self {
+        match news {
+            News::Goal(goal) => Self::GoalStatus(goal),
+            News::TakingBaseline => Self::Activity(Activity::Baseline),
+            News::Baseline(result) => Self::Baseline(result),
+            News::Tally { check, tally } => Self::Tally { check, tally },
+            News::Replaying { changed } => Self::Activity(Activity::Replaying { changed }),
+            News::Checking => Self::Activity(Activity::Checking),
+            News::Checked(result) => Self::Check(result),
+            News::Evaluating => Self::Activity(Activity::Evaluating),
+            News::Spent(spent) => usage_event(Spender::Evaluator, None, spent),
+            News::Round(round) => Self::Gate(round),
+            News::Notice(text) => Self::notice(text),
+        }
+    }
+}
+
 #[async_trait]
 impl Host for SessionHost {
     fn hear(&self, news: News) {
         let events = &self.lead.events;
-        match news {
-            News::Goal(goal) => {
-                self.permissions.asker.set_has_goal(goal.phase.is_active());
-                events.emit(Event::GoalStatus(goal));
-            }
-            News::Checking => events.set_activity(Activity::Checking),
-            News::Checked(result) => events.emit(Event::Check(result)),
-            News::Evaluating => events.set_activity(Activity::Evaluating),
-            News::Spent(spent) => events.emit(usage_event(Spender::Evaluator, None, spent)),
-            News::Round(round) => events.emit(Event::Gate(round)),
-            News::Notice(text) => events.emit(Event::notice(text)),
+        if let News::Goal(goal) = &news {
+            self.permissions.asker.set_has_goal(goal.phase.is_active());
+        }
+        match Event::from(news) {
+            Event::Activity(activity) => events.set_activity(activity),
+            event => events.emit(event),
         }
     }
 

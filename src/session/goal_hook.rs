@@ -13,7 +13,7 @@ use crate::{
     agent::{Agent, Events, Hook, Stop, Stopping},
     gate::{Gate, RoundResult, Submission, announce, terms_in_words},
     goal::{Decision, GoalState},
-    protocol::{Event, Origin, Outcome, Status},
+    protocol::{Activity, Event, Origin, Outcome, Status},
 };
 
 pub struct GoalHook {
@@ -36,18 +36,26 @@ impl GoalHook {
         let last_text = agent.messages().last().and_then(|message| message.content.last()?.as_text());
         let has_condition = last_text.is_some_and(|text| text.contains(&goal.condition));
         let text = if has_condition { terms_in_words(&goal.terms) } else { briefing(goal) };
-        agent.record(Event::User { origin: Origin::Goal, text });
+        agent.record(Event::User { origin: Origin::Goal, text: text + &self.gate.baseline_in_words(goal) });
     }
 }
 
-fn stop_for(RoundResult { decision, notes }: RoundResult) -> Stop {
-    match decision {
-        Decision::Block { message, .. } => Stop::Block(message),
-        Decision::Limit(limit) => Stop::End(limit.into()),
-        decision => {
-            let (status, reason) = decision.ending().unwrap_or((Status::Allow, ""));
-            Stop::End(Outcome { notes, ..Outcome::new(status, reason) })
+impl From<RoundResult> for Outcome {
+    fn from(RoundResult { decision, notes }: RoundResult) -> Self {
+        match decision {
+            Decision::Limit(limit) => limit.into(),
+            decision => {
+                let (status, reason) = decision.ending().unwrap_or((Status::Allow, ""));
+                Self { notes, ..Self::new(status, reason) }
+            }
         }
+    }
+}
+
+fn stop_for(result: RoundResult) -> Stop {
+    match result.decision {
+        Decision::Block { message, .. } => Stop::Block(message),
+        _ => Stop::End(result.into()),
     }
 }
 
@@ -58,8 +66,14 @@ impl Hook for GoalHook {
         Ok(())
     }
 
+    fn heard(&self, message: &str) {
+        self.gate.hear_user(message);
+    }
+
     async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
+        self.gate.take_baseline().await;
         if let Some(goal) = self.gate.active() {
+            self.events.set_activity(Activity::Working);
             self.brief(&goal, agent);
             self.gate.adopt_checks(|check| agent.note(format!("[Goal] {}", announce(check)))).await;
         }
@@ -79,7 +93,8 @@ impl Hook for GoalHook {
             _ if self.gate.active().is_none() => {}
             _ if stopping.background => stopping.decision = Stop::Wait,
             _ => {
-                let submission = Submission { conversation: stopping.messages, open_work: &stopping.open_work };
+                let submission =
+                    Submission { conversation: stopping.messages, open_work: &stopping.open_work, is_final: false };
                 stopping.decision = stop_for(self.gate.hold_round(submission).await);
             }
         }

@@ -19,12 +19,13 @@ pub struct Guard(pub Arc<Gate>);
 
 impl Guard {
     /// Called before and after a command, since it may create the program that it runs, or remove it.
-    fn note_run(&self, call: &Call<'_>) {
-        if let Effect::Run(line, _) = call.effect()
-            && call.context.tree().worktree().is_none()
-        {
+    /// Returns its line, if it runs in the project's own tree.
+    fn note_run(&self, call: &Call<'_>) -> Option<String> {
+        let Effect::Run(line, _) = call.effect() else { return None };
+        call.context.tree().worktree().is_none().then(|| {
             self.0.note_run(&line);
-        }
+            line
+        })
     }
 
     /// By its name or by where that leads. A worktree's copy of a protected file is protected too.
@@ -56,10 +57,10 @@ impl Hook for Guard {
                 call.context.report_denial(&format!("{} {path}", call.name));
                 return Err(format!("Permission denied: {path} is protected, and must end as it began"));
             }
-            Effect::Write(_) => self.0.before_change().await,
+            Effect::Write(path) => self.0.before_change(call.context.resolve(&path).into_iter().collect()).await,
             Effect::Run(..) | Effect::External => {
-                self.note_run(call);
-                call.running = Some(self.0.before_command().await);
+                let line = self.note_run(call);
+                call.running = Some(self.0.before_command(line.as_deref()).await);
             }
         }
         Ok(())

@@ -1,36 +1,45 @@
 //! Where commands, and the side tasks that they started, reach the session. It is the same whether the lead is idle or not.
 
-use tokio::{sync::mpsc, task::JoinSet};
+use std::collections::HashMap;
+
+use tokio::{
+    sync::mpsc,
+    task::{Id, JoinSet},
+};
 
 use super::router::{Action, CommandRouter, Dispatch, Routed};
-use crate::protocol::{Command, Event, Status};
+use crate::protocol::{Command, Event, Outcome, Status};
 
 /// It is apart from the agent, so that it can work while the agent does.
 pub struct Intake {
     pub router: CommandRouter,
     commands: mpsc::Receiver<(u64, Command)>,
-    /// Each ends with its command's id.
-    side_tasks: JoinSet<(u64, Dispatch)>,
+    side_tasks: JoinSet<Dispatch>,
+    /// The command that each is serving.
+    serving: HashMap<Id, u64>,
     last_run: u64,
     is_running: bool,
 }
 
 impl Intake {
     pub fn new(router: CommandRouter, commands: mpsc::Receiver<(u64, Command)>) -> Self {
-        Self { router, commands, side_tasks: JoinSet::new(), last_run: 0, is_running: false }
+        Self { router, commands, side_tasks: JoinSet::new(), serving: HashMap::new(), last_run: 0, is_running: false }
     }
 
     /// Serves the next command, or takes what a side task came to. Dropping this loses neither.
     pub async fn next(&mut self, is_busy: bool) -> Dispatch {
         let (id, dispatch) = tokio::select! {
             biased;
-            Some(Ok(ended)) = self.side_tasks.join_next() => ended,
+            Some(ended) = self.side_tasks.join_next_with_id() => {
+                let (task, dispatch) = ended.unwrap_or_else(|failure| (failure.id(), Dispatch::Done(Outcome::error(failure))));
+                (self.serving.remove(&task).unwrap_or_default(), dispatch)
+            }
             received = self.commands.recv() => {
                 let Some((id, command)) = received else { return Dispatch::Start(Action::Quit) };
                 match self.router.route(command, is_busy || self.has_side_tasks()) {
                     Routed::Now(dispatch) => (id, dispatch),
                     Routed::Later(work) => {
-                        self.side_tasks.spawn(async move { (id, work.await) });
+                        self.serving.insert(self.side_tasks.spawn(work).id(), id);
                         return Dispatch::Deferred;
                     }
                 }
@@ -56,6 +65,9 @@ impl Intake {
 
     pub async fn stop_side_tasks(&mut self) {
         self.side_tasks.shutdown().await;
+        for command in std::mem::take(&mut self.serving).into_values() {
+            self.acknowledge(command, &Dispatch::Done(Outcome::refused("it was interrupted")));
+        }
     }
 
     /// Returns the run's id.

@@ -33,6 +33,7 @@ mod router;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod verify;
 
 use std::{
     path::PathBuf,
@@ -42,6 +43,7 @@ use std::{
 
 pub use builder::SessionBuilder;
 use tokio::{sync::mpsc, task::JoinHandle};
+pub use verify::Verification;
 
 pub use crate::{
     agent::{Agent, Call, Context, Effect, Hook, Stop, Stopping, Tool, ToolResult},

@@ -28,6 +28,7 @@ pub enum Action {
     SetGoal(Box<ValidatedGoal>),
     Clear,
     Pause,
+    Accept,
     Rewind(u32),
     Compact(String),
     Quit,
@@ -98,6 +99,14 @@ impl CommandRouter {
             (Command::ShowGoal | Command::ClearGoal | Command::Pause | Command::Resume(_), _) => {
                 events.emit(Event::output(NO_GOAL));
                 Dispatch::Done(Outcome::refused(""))
+            }
+            (Command::Accept, Some(goal)) if goal.awaits_review && goal.phase == Phase::Paused => {
+                Dispatch::Start(Action::Accept)
+            }
+            (Command::Accept, _) => return Err(GateError::NothingToAccept.into()),
+            (Command::SkipBaseline, _) => {
+                gate.skip_baseline();
+                Dispatch::Silently
             }
             (Command::Answer { id, answer }, _) => {
                 permissions.asker.answer(id, answer);

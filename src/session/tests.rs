@@ -176,7 +176,7 @@ async fn a_run_dropped_at_any_poll_loses_nothing() {
 async fn a_command_is_blamed_for_its_change_even_if_the_comparison_is_dropped() {
     let bench = Bench::new("--protect spec it works", |stored| stored.log);
     let gate = &bench.services.gate;
-    let running = gate.before_command().await;
+    let running = gate.before_command(None).await;
     std::fs::write(bench.services.settings.folder.join("spec"), "weakened").unwrap();
     drop(running);
     // The diff holds the record's lock, so the comparison is dropped while it waits for that.
@@ -191,7 +191,7 @@ async fn a_command_is_blamed_for_its_change_even_if_the_comparison_is_dropped() 
 
 #[tokio::test]
 async fn an_ending_that_cannot_be_synced_is_an_error() {
-    let mut bench = Bench::new("it works", |stored| Log::unsyncable(stored.dir));
+    let mut bench = Bench::new("it works", |stored| Log::unkept(stored.dir).unwrap());
     let outcome = bench.run(usize::MAX).await.unwrap();
     assert!(outcome.status == Status::Error && outcome.reason.contains("can't write the session log"), "{outcome:?}");
 }

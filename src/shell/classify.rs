@@ -39,7 +39,11 @@ pub fn classify(script: &Script, home: &Path) -> Risk {
         Doubt::Unparsed => Risk::Ask("the line doesn't parse, so it can't be checked"),
     });
     let commands = script.commands.iter().map(|command| command_risk(command, home));
-    commands.chain(script.writes.iter().map(|target| write_risk(&target.text))).chain(doubt).max().unwrap_or(Risk::None)
+    commands
+        .chain(script.writes.iter().map(|(target, _)| write_risk(&target.text)))
+        .chain(doubt)
+        .max()
+        .unwrap_or(Risk::None)
 }
 
 fn command_risk(command: &SimpleCommand, home: &Path) -> Risk {
@@ -98,7 +102,7 @@ fn git_risk(command: &SimpleCommand) -> Risk {
 }
 
 /// Finds `-f` in `-rf` too.
-fn has_flag<'a>(mut arguments: impl Iterator<Item = &'a str>, short: char, long: &str) -> bool {
+pub(super) fn has_flag<'a>(mut arguments: impl Iterator<Item = &'a str>, short: char, long: &str) -> bool {
     arguments.any(|a| a.starts_with(long) || (a.starts_with('-') && !a.starts_with("--") && a.contains(short)))
 }
 
@@ -113,7 +117,7 @@ fn is_everything(path: &str, home: &Path) -> bool {
     path.is_absolute() && home.starts_with(without_dots(&path))
 }
 
-fn without_dots(path: &Path) -> PathBuf {
+pub fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {

@@ -2,8 +2,9 @@
 
 mod classify;
 mod parse;
+mod places;
 mod unwrap;
 mod word;
 
-pub use classify::{Risk, classify};
+pub use classify::{Risk, classify, without_dots};
 pub use parse::{Script, SimpleCommand};

@@ -1,6 +1,6 @@
 //! A shell line as the list of every command in it.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, ops::Range};
 
 use tree_sitter::{Node, Parser, Tree};
 
@@ -39,6 +39,8 @@ pub struct SimpleCommand {
     pub words: Vec<Word>,
     /// Whether another command starts it, as `xargs` or `sh -c` do.
     pub wrapped: bool,
+    /// Where it stands in the line, less its redirects; `None` inside a quoted script. A wrapped one has its wrapper's.
+    pub span: Option<Range<usize>>,
 }
 
 impl SimpleCommand {
@@ -67,8 +69,8 @@ pub enum Doubt {
 pub struct Script {
     /// In source order, wherever they stand: in pipes, lists, substitutions and wrappers.
     pub commands: Vec<SimpleCommand>,
-    /// The files that redirects write to.
-    pub writes: Vec<Word>,
+    /// The files that redirects write to, each with how many commands come before or with it.
+    pub writes: Vec<(Word, usize)>,
     pub doubt: Option<Doubt>,
     /// Whether the exit code may be a pipeline's, which hides a failure before its last command.
     pub has_pipeline: bool,
@@ -97,7 +99,7 @@ impl Script {
 
     /// Only literal commands, joined by `;`, `&&`, `||` or `|`.
     pub fn is_plain(&self) -> bool {
-        let harmless = |target: &Word| target.text == "/dev/null";
+        let harmless = |(target, _): &(Word, usize)| target.text == "/dev/null";
         !self.exotic && self.doubt.is_none() && self.writes.iter().all(harmless)
     }
 
@@ -142,13 +144,13 @@ impl Script {
                 let strays = redirects.iter().flat_map(strays_in);
                 let parts = fields(node, "name").into_iter().chain(fields(node, "argument")).chain(strays);
                 let words: Vec<_> = parts.map(|part| Word::read(part, source)).collect();
-                self.add(&words, &redirects, source, depth);
+                self.add(&words, &redirects, node.byte_range(), source, depth);
             }
             "file_redirect" => {
                 let Some(target) = node.child_by_field_name("destination") else { return };
                 let operator = source.get(node.start_byte()..target.start_byte()).unwrap_or_default().trim();
                 if operator.contains('>') && !(operator.ends_with('&') && target.kind() == "number") {
-                    self.writes.push(Word::read(target, source));
+                    self.writes.push((Word::read(target, source), self.commands.len()));
                 }
             }
             "pipeline" => self.has_pipeline = true,
@@ -175,13 +177,17 @@ impl Script {
     }
 
     /// Adds a command, and those that it starts.
-    fn add(&mut self, words: &[Word], redirects: &[Node<'_>], source: &str, depth: usize) {
+    fn add(&mut self, words: &[Word], redirects: &[Node<'_>], span: Range<usize>, source: &str, depth: usize) {
         let mut pending = vec![(words, 0)];
         while let Some((words, wrappers)) = pending.pop() {
             if wrappers > MOST_WRAPPERS {
                 self.doubt = Some(Doubt::Unparsed);
             } else if !words.is_empty() {
-                self.commands.push(SimpleCommand { words: words.to_vec(), wrapped: wrappers + depth > 0 });
+                self.commands.push(SimpleCommand {
+                    words: words.to_vec(),
+                    wrapped: wrappers + depth > 0,
+                    span: (depth == 0).then(|| span.clone()),
+                });
                 for inner in unwrap(words) {
                     match inner {
                         Inner::Command(words) => pending.push((words, wrappers + 1)),

@@ -45,11 +45,9 @@ impl Log {
         ))
     }
 
-    /// A log that takes every write, and fails every sync.
-    #[cfg(test)]
-    pub fn unsyncable(session: SessionDir) -> Self {
-        let file = Some(Arc::new(File::create("/dev/null").unwrap()));
-        Self { file, ..Self::new(session, Path::new("/")) }
+    /// A log that takes every write and keeps none, so that every sync fails.
+    pub fn unkept(session: SessionDir) -> io::Result<Self> {
+        Ok(Self { file: Some(Arc::new(File::create("/dev/null")?)), ..Self::new(session, Path::new("/")) })
     }
 
     pub fn is_started(&self) -> bool {

@@ -9,7 +9,7 @@ pub mod shared;
 use std::path::PathBuf;
 
 pub use log::Log;
-pub use prune::prune_now_and_then;
+pub use prune::{prune_now_and_then, prune_snapshots};
 use read::Header;
 pub use read::LogReader;
 pub use sessions::SessionDir;

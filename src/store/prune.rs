@@ -74,6 +74,13 @@ fn may_have_active_goal(session: &SessionDir) -> bool {
     LogReader::open(session).and_then(|mut log| log.catch_up(follow)).is_err() || is_active
 }
 
+/// For a project that may have no session, whose store nothing else would look after.
+pub fn prune_snapshots(project_data: &Path) {
+    if !project_data.join("sessions").exists() || SnapshotStore::of_project(project_data).is_fragmented() {
+        let _ = compact_snapshots(project_data);
+    }
+}
+
 /// Drops the snapshots that none of a project's goals wants, whether it was set in a session or on a bare gate.
 pub(super) fn compact_snapshots(project_data: &Path) -> io::Result<()> {
     let store = SnapshotStore::of_project(project_data);

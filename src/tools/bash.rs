@@ -150,7 +150,7 @@ impl BashTool {
         let command = context.events.mask(&text::head_and_tail(command, 1000));
         let ended_ms = epoch_ms(SystemTime::now());
         let run = CommandRun { command, exit_code: exit.code(), output: tail, ended_ms };
-        context.work.record_command(run.clone());
+        context.work.record_command_with(run.clone(), &report);
         context.events.for_session().emit(Event::CommandRan(run));
         ToolOutput { content, exit_code: Some(exit.code()), ..ToolOutput::default() }
     }

@@ -44,7 +44,8 @@ pub fn of_stage(stage: Stage) -> Span<'static> {
 
 pub fn of_state(state: State) -> (&'static str, Style) {
     match state {
-        State::Working | State::Checking | State::Evaluating => ("●", ACCENT),
+        State::Replaying => ("↺", WARN),
+        State::Working | State::TakingBaseline | State::Checking | State::Evaluating => ("●", ACCENT),
         State::WaitingForJob => ("◐", ACCENT),
         State::WaitingForYou => ("▲", NEEDS_YOU),
         State::Retrying => ("↻", WARN),

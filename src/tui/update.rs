@@ -8,7 +8,7 @@ use std::{
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, MouseEventKind};
 use goalgate::{
     goal::{Goal, Phase, Terms},
-    protocol::{Command, Event, Status},
+    protocol::{Activity, Command, Event, Status},
     text,
 };
 
@@ -161,6 +161,10 @@ impl App {
             }
             (View::Team(_), _, Some('a')) => self.approve_plan(),
             (View::Team(_), _, Some('r')) => self.reject_plan(),
+            (View::Rounds(_), _, Some('a')) if self.summary.awaits_review() => {
+                self.view = View::Main;
+                self.send(Command::Accept);
+            }
             (View::Rounds(rounds), _, Some('r')) => {
                 let round = rounds.selected.checked_sub(1).and_then(|at| self.summary.progress.rounds.get(at));
                 let number = round.map_or(0, |round| round.number);
@@ -242,6 +246,8 @@ impl App {
             Action::Help => self.view = View::Help { scroll: 0 },
             Action::Rounds if matches!(self.view, View::Rounds(_)) => self.view = View::Main,
             Action::Rounds if self.summary.goal.is_none() => self.flash("There are no rounds until a goal is set", now),
+            // What is under review is the whole change, and not the last round's.
+            Action::Rounds if self.summary.awaits_review() => self.show_round(0),
             Action::Rounds => self.show_round(usize::MAX),
             Action::Team if matches!(self.view, View::Team(_)) => self.view = View::Main,
             Action::Team => {
@@ -286,6 +292,7 @@ impl App {
         let ending = self.summary.outcome.as_ref().map(|outcome| outcome.status);
         let was_stopped = matches!(ending, Some(Status::Interrupted | Status::Error));
         match self.summary.goal.as_ref().map(|goal| goal.phase) {
+            _ if self.summary.activity == Activity::Baseline => Some(Command::SkipBaseline),
             _ if self.summary.is_busy() || self.asking.is_some() => None,
             Some(Phase::Paused) => Some(Command::Resume(Terms::default())),
             Some(Phase::Cleared) => None,

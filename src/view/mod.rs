@@ -8,4 +8,4 @@ mod summary;
 pub use report::{Report, ReportFile};
 pub use shown::Shown;
 pub use stored::StoredView;
-pub use summary::{GoalProgress, State, Summary, helper_of};
+pub use summary::{GoalProgress, State, Summary, helper_of, switched};

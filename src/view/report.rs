@@ -70,7 +70,7 @@ impl<'a> Report<'a> {
         let (status, reason) = self.ending();
         let spent = self.goal.spent;
 
-        let assurance = self.winning_round().map(|round| if round.checks.is_empty() { "judged" } else { "verified" });
+        let assurance = self.winning_round().map(Round::basis);
         let progress = &self.summary.progress;
         let mut report = json!({
             "condition": self.goal.condition,
@@ -141,7 +141,10 @@ impl<'a> Report<'a> {
 
     fn check(&self, check: &CheckResult) -> String {
         let mark = if check.passed() { "✅" } else { "❌" };
-        let mut entry = format!("\n{mark} {} exited {}\n", self.inline(&check.command, 300), check.exit_code);
+        let mut entry = format!("\n{mark} {} exited {}", self.inline(&check.command, 300), check.exit_code);
+        entry.extend(check.tests.as_ref().map(|tally| format!(", {tally}")));
+        entry.extend(check.before.as_ref().map(|before| format!(" (before the work: {})", before.summary())));
+        entry.push('\n');
         let output = self.secrets.mask(&check.output);
         if !output.trim().is_empty() {
             let _ = writeln!(entry, "\n{}", self.fenced(text::tail(output.trim_end(), 1200), 1200));
@@ -175,7 +178,7 @@ impl<'a> Report<'a> {
 
     fn fenced(&self, text: &str, limit: usize) -> String {
         let masked = self.secrets.mask(text);
-        let plain = anstream::adapter::strip_str(text::head(&masked, limit)).to_string();
+        let plain = text::without_escapes(text::head(&masked, limit));
         let fence = "`".repeat((longest_ticks(&plain) + 1).max(3));
         format!("{fence}text\n{}\n{fence}", text::printable(&plain))
     }

@@ -6,13 +6,14 @@ use std::{
 };
 
 use goalgate::{
-    goal::{Change, CheckResult, GoalState, Phase, Spender},
+    goal::{Change, CheckResult, GoalState, Phase, Spender, Tally},
     model::Usage,
     protocol::{Activity, Event, Outcome, PlanView, Question, Round, Status, TaskView, Todo},
 };
 
 const KEPT_ROUNDS: usize = 200;
 const KEPT_CALLS: usize = 60;
+const KEPT_TALLIES: usize = 40;
 const KEPT_NAMES: usize = 100;
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +44,8 @@ pub struct GoalProgress {
     pub rounds: VecDeque<Round>,
     /// Each check's newest result.
     pub checks: Vec<CheckResult>,
+    /// Each check's tallies, from the baseline on, whoever ran it.
+    pub trends: BTreeMap<String, VecDeque<Tally>>,
     pub denied: Vec<String>,
     /// Files written since the last round.
     written: Vec<Change>,
@@ -92,12 +95,16 @@ impl Summary {
             }
             Event::Gate(round) => {
                 self.progress.checks = round.checks.clone();
+                for check in &round.checks {
+                    self.progress.note_tally(&check.command, check.tests.as_ref());
+                }
                 self.progress.written = Vec::new();
                 self.progress.rewound = None;
                 push_bounded(&mut self.progress.rounds, round.clone(), KEPT_ROUNDS);
             }
             Event::Rewound { round } => {
                 self.progress.checks = Vec::new();
+                self.progress.trends.clear();
                 self.progress.written = Vec::new();
                 self.progress.rewound = Some(*round);
             }
@@ -144,6 +151,10 @@ impl Summary {
         self.goal.as_ref().filter(|goal| goal.phase.is_active())
     }
 
+    pub fn awaits_review(&self) -> bool {
+        self.goal.as_ref().is_some_and(|goal| goal.awaits_review && goal.phase == Phase::Paused)
+    }
+
     /// The goal, unless it was cleared.
     pub fn shown_goal(&self) -> Option<&GoalState> {
         self.goal.as_ref().filter(|goal| goal.phase != Phase::Cleared)
@@ -161,6 +172,8 @@ impl Summary {
         match (&self.activity, self.goal.as_ref().map(|goal| goal.phase)) {
             _ if !self.questions.is_empty() => State::WaitingForYou,
             (Activity::Working, _) => State::Working,
+            (Activity::Baseline, _) => State::TakingBaseline,
+            (Activity::Replaying { .. }, _) => State::Replaying,
             (Activity::Checking, _) => State::Checking,
             (Activity::Evaluating, _) => State::Evaluating,
             (Activity::Waiting, _) => State::WaitingForJob,
@@ -170,6 +183,7 @@ impl Summary {
             (Activity::Idle, Some(Phase::Failed)) => State::Failed,
             (Activity::Idle, Some(Phase::Working)) => State::Working,
             (Activity::Idle, Some(Phase::Paused)) => match ending {
+                _ if self.awaits_review() => State::WaitingForYou,
                 Some(Status::Limit | Status::MaxTurns) => State::AtLimit,
                 Some(Status::Error) => State::Error,
                 Some(Status::Paused) if has_reason => State::WaitingForYou,
@@ -194,6 +208,17 @@ impl GoalProgress {
         self.running
     }
 
+    fn note_tally(&mut self, check: &str, tally: Option<&Tally>) {
+        let trend = self.trends.entry(check.to_owned()).or_default();
+        match tally {
+            Some(tally) if trend.back().is_none_or(|last| !last.counts_as(tally)) => {
+                push_bounded(trend, tally.clone(), KEPT_TALLIES);
+            }
+            Some(_) => {}
+            None => trend.clear(),
+        }
+    }
+
     fn apply(&mut self, goal: &mut GoalState, event: &Event) {
         match event {
             Event::Usage { spender, usage, goal: Some(spent), .. } => {
@@ -212,13 +237,20 @@ impl GoalProgress {
             Event::Denied { subject } if self.denied.len() < KEPT_NAMES && !self.denied.contains(subject) => {
                 self.denied.push(subject.clone());
             }
-            Event::Check(result) => {
+            Event::Tally { check, tally } => self.note_tally(check, Some(tally)),
+            Event::Baseline(result) | Event::Check(result) => {
+                self.note_tally(&result.command, result.tests.as_ref());
                 self.checks.retain(|check| check.command != result.command);
                 self.checks.push(result.clone());
             }
             _ => {}
         }
     }
+}
+
+/// What the user is told while a replay has the tree.
+pub fn switched(changed: &[String]) -> String {
+    format!("Files are switched for a replay, with the old {}", goalgate::text::list(changed, 3))
 }
 
 /// The helper that an agent belongs to: itself, or for `RUN/LABEL` the workflow's run.
@@ -241,7 +273,9 @@ pub enum State {
     Error,
     Retrying,
     Working,
+    TakingBaseline,
     Checking,
+    Replaying,
     Evaluating,
     WaitingForJob,
     Paused,
@@ -258,6 +292,8 @@ impl State {
             Self::Error => "error",
             Self::Retrying => "retrying",
             Self::Working => "working",
+            Self::TakingBaseline => "baseline",
+            Self::Replaying => "replaying",
             Self::Checking => "checking",
             Self::Evaluating => "evaluating",
             Self::WaitingForJob => "waiting for a job",

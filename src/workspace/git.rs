@@ -64,3 +64,10 @@ pub fn checked(output: Output) -> io::Result<Vec<u8>> {
 pub fn explain_missing(error: io::Error) -> io::Error {
     if error.kind() == io::ErrorKind::NotFound { io::Error::other("git is not on PATH") } else { error }
 }
+
+/// The id of the commit that is checked out.
+pub fn head(folder: &Path) -> Option<String> {
+    top(folder)?;
+    let id = output(command(folder).args(["rev-parse", "--verify", "HEAD"])).ok()?;
+    Some(String::from_utf8_lossy(&id).trim().to_owned())
+}

@@ -1,6 +1,8 @@
 //! The user's files: projects, trees, snapshots and protection.
 
+mod base;
 mod change;
+mod detour;
 pub(crate) mod git;
 mod project;
 mod protect;
@@ -19,13 +21,15 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+pub(crate) use base::Base;
 pub use change::{Change, ChangeKind};
+pub(crate) use detour::{Detour, is_lock_file};
 pub use project::Project;
 pub(crate) use protect::{Author, Protected};
 pub(crate) use protected_set::ProtectedSet;
-pub(crate) use scan::{change_time, next_file_time};
+pub(crate) use scan::{Kind, change_time, digest, next_file_time};
 pub(crate) use snapshot::Snapshots;
-pub(crate) use store::{SnapshotId, SnapshotStore};
+pub(crate) use store::{Difference, Edit, Objects, SnapshotId, SnapshotStore, Version};
 pub(crate) use switch::{Purpose, Switch};
 pub use tree::Tree;
 

@@ -10,7 +10,6 @@ use std::{
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{
     ProtectedSet,
@@ -135,6 +134,10 @@ impl Protected {
         self.save()
     }
 
+    pub fn covers(&self, path: &Path) -> bool {
+        self.set.contains(path)
+    }
+
     pub fn changed_by(&self, author: Author) -> Vec<String> {
         self.record.deviations.iter().filter(|(_, (_, by))| *by == author).map(|(path, _)| path.clone()).collect()
     }
@@ -186,19 +189,8 @@ impl Protected {
 
 impl Seen {
     fn read(path: &Path, stamp: Stamp, now: SystemTime) -> Self {
-        let digest = digest_of(path, stamp.kind).unwrap_or_else(|error| error.to_string());
+        let digest = scan::digest_as(path, stamp.kind);
         // A link's stamp says nothing of the file behind it.
         Self { stamp, digest, is_reliable: stamp.is_settled(now) && stamp.kind != Kind::Link }
     }
-}
-
-fn digest_of(path: &Path, kind: Kind) -> io::Result<String> {
-    let mut hasher = Sha256::new_with_prefix(format!("{kind:?}"));
-    if kind == Kind::Link {
-        hasher.update(fs::read_link(path)?.as_os_str().as_encoded_bytes());
-    }
-    if path.is_file() {
-        io::copy(&mut fs::File::open(path)?, &mut hasher)?;
-    }
-    Ok(format!("{:x}", hasher.finalize()))
 }

@@ -3,12 +3,14 @@
 use std::{
     ffi::OsStr,
     fs::{self, DirEntry, Metadata},
+    io,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 const CACHES: [&str; 20] = [
     "__pycache__",
@@ -88,6 +90,35 @@ pub fn change_time(metadata: &Metadata) -> Option<SystemTime> {
     let seconds = metadata.ctime().try_into().ok()?;
     let nanoseconds = metadata.ctime_nsec().try_into().ok()?;
     Some(SystemTime::UNIX_EPOCH + Duration::new(seconds, nanoseconds))
+}
+
+/// What a file holds, in short; `None` if no file is there.
+pub fn digest(path: &Path) -> Option<String> {
+    Stamp::at(path).map(|stamp| digest_as(path, stamp.kind))
+}
+
+/// For a file that can't be read, the error stands in.
+pub fn digest_as(path: &Path, kind: Kind) -> String {
+    let mut hasher = Sha256::new_with_prefix(format!("{kind:?}"));
+    let mut read = || -> io::Result<()> {
+        if kind == Kind::Link {
+            hasher.update(fs::read_link(path)?.as_os_str().as_encoded_bytes());
+        }
+        if path.is_file() {
+            io::copy(&mut fs::File::open(path)?, &mut hasher)?;
+        }
+        Ok(())
+    };
+    read().map_or_else(|error| error.to_string(), |()| format!("{:x}", hasher.finalize()))
+}
+
+/// Whether a file of this name holds a machine's own variables, and so perhaps keys.
+pub fn is_dotenv(name: &OsStr) -> bool {
+    name == ".env" || (name.as_bytes().starts_with(b".env.") && !is_sample(name))
+}
+
+pub fn is_sample(name: &OsStr) -> bool {
+    ["example", "sample", "template"].iter().any(|ending| name.as_bytes().ends_with(ending.as_bytes()))
 }
 
 pub fn is_folder(entry: &DirEntry) -> bool {

@@ -84,14 +84,12 @@ impl Selection {
     /// Whether a file belongs. `stored` is the path that it would have in a snapshot.
     pub fn membership(&self, entry: &DirEntry, stored: &Path, reach: Reach) -> Membership {
         let name = stored.file_name().unwrap_or_default();
-        let spelt = name.to_string_lossy();
-        let is_sample = ["example", "sample", "template"].iter().any(|ending| spelt.ends_with(ending));
-        let is_secret = spelt.starts_with(".env.") && !is_sample;
-        let is_left_out = || is_secret || scan::is_cache(entry, name) || self.rules.ignores(&entry.path(), false);
+        let is_left_out =
+            || scan::is_dotenv(name) || scan::is_cache(entry, name) || self.rules.ignores(&entry.path(), false);
         let belongs = match reach {
             _ if name == ".env" || name == ".git" => false,
             Reach::GitDirectory | Reach::Modules => name == "config",
-            Reach::Hooks => !is_sample,
+            Reach::Hooks => !scan::is_sample(name),
             Reach::Unignored if !is_left_out() => true,
             Reach::Unignored | Reach::TrackedOnly => return self.membership_against_the_rules(entry, stored),
         };

@@ -34,6 +34,8 @@ struct Start {
     /// Files that only their owner could read.
     private: BTreeSet<String>,
     began: Option<SystemTime>,
+    /// The `.env` files' digests. The first release didn't note them.
+    dotenvs: Option<BTreeMap<String, String>>,
 }
 
 pub struct Snapshots {
@@ -45,6 +47,10 @@ pub struct Snapshots {
     _in_use: fs::File,
     selection: Selection,
     private_files: BTreeSet<String>,
+    /// How many of them are written down.
+    private_files_kept: usize,
+    dotenvs_at_start: Option<BTreeMap<String, String>>,
+    dotenvs: Vec<PathBuf>,
     /// The snapshot that this process last took, and its files.
     last: Option<(SnapshotId, Stamps)>,
     /// When a file last changed.
@@ -71,6 +77,9 @@ impl Snapshots {
             folder,
             selection: Selection::new(project),
             private_files: BTreeSet::new(),
+            private_files_kept: 0,
+            dotenvs_at_start: None,
+            dotenvs: Vec::new(),
             last: None,
             newest_change: SystemTime::UNIX_EPOCH,
             written: BTreeSet::new(),
@@ -106,8 +115,24 @@ impl Snapshots {
     }
 
     /// Keeps a snapshot as this round's.
-    pub fn keep(&self, round: u32, snapshot: &SnapshotId) -> io::Result<()> {
+    pub fn keep(&mut self, round: u32, snapshot: &SnapshotId) -> io::Result<()> {
+        if self.private_files.len() > self.private_files_kept {
+            self.save_start()?;
+        }
         disk::write_scratch(&self.pointer(round), format!("{snapshot}\n"))
+    }
+
+    fn save_start(&mut self) -> io::Result<()> {
+        let start = Start {
+            ignore_rules: self.selection.rules.sources.clone(),
+            exceptions: self.selection.exceptions.clone(),
+            private: self.private_files.clone(),
+            began: self.selection.began,
+            dotenvs: self.dotenvs_at_start.clone(),
+        };
+        disk::write_private(&self.folder.join(START_FILE), serde_json::to_vec(&start)?)?;
+        self.private_files_kept = self.private_files.len();
+        Ok(())
     }
 
     /// Stores round 0, and the rules that every later round goes by.
@@ -115,13 +140,8 @@ impl Snapshots {
         self.selection.rules.learn_outer(&self.selection.layout.root);
         let walk = self.walk(Stamps::default())?;
         self.selection.began = Some(walk.started);
-        let start = Start {
-            ignore_rules: self.selection.rules.sources.clone(),
-            exceptions: self.selection.exceptions.clone(),
-            private: self.private_files.clone(),
-            began: self.selection.began,
-        };
-        disk::write_private(&self.folder.join(START_FILE), serde_json::to_vec(&start)?)?;
+        self.dotenvs_at_start = Some(self.dotenv_digests());
+        self.save_start()?;
         let stamps = postcard::to_stdvec(&walk.stamps).map_err(io::Error::other)?;
         disk::write_scratch(&self.folder.join(STAMPS_FILE), stamps)?;
         let snapshot = self.write(None, walk)?;
@@ -145,12 +165,15 @@ impl Snapshots {
         self.selection.rules = IgnoreRules::from_sources(&self.selection.layout.root, start.ignore_rules);
         self.selection.exceptions = start.exceptions;
         self.selection.began = start.began;
+        self.private_files_kept = start.private.len();
         self.private_files = start.private;
+        self.dotenvs_at_start = start.dotenvs;
         Ok(fs::read(self.folder.join(STAMPS_FILE)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()))
     }
 
     fn walk(&mut self, before: Stamps) -> io::Result<Walk> {
-        let walk = Walk::over(&mut self.selection, before)?;
+        let mut walk = Walk::over(&mut self.selection, before)?;
+        self.dotenvs = mem::take(&mut walk.dotenvs);
         for file in &walk.written {
             if file.is_private {
                 self.private_files.insert(file.path.to_string_lossy().into_owned());
@@ -180,6 +203,26 @@ impl Snapshots {
         Ok(snapshot)
     }
 
+    fn dotenv_digests(&self) -> BTreeMap<String, String> {
+        let digest = |path: &PathBuf| Some((path.to_string_lossy().into_owned(), scan::digest(&self.locate(path))?));
+        self.dotenvs.iter().filter_map(digest).collect()
+    }
+
+    /// The `.env` files that the last snapshot found to be new or changed.
+    pub fn changed_dotenvs(&self) -> Vec<String> {
+        let Some(before) = &self.dotenvs_at_start else { return Vec::new() };
+        self.dotenv_digests()
+            .into_iter()
+            .filter(|(path, now)| before.get(path) != Some(now))
+            .map(|(path, _)| path)
+            .collect()
+    }
+
+    /// Whether the last snapshot that this process took holds this file.
+    pub fn holds(&self, path: &Path) -> bool {
+        self.last.as_ref().is_some_and(|(_, stamps)| stamps.has(path))
+    }
+
     /// Where a snapshot's path is on disk.
     pub fn locate(&self, path: &Path) -> PathBuf {
         self.selection.layout.locate(path)
@@ -206,7 +249,14 @@ impl Snapshots {
 
     /// Writes down the intent to turn the tree, which `from` has just recorded, into `to`.
     pub fn plan_switch(&self, from: SnapshotId, to: SnapshotId, purpose: Purpose) -> io::Result<Switch> {
-        let plan = Plan { store: self.store.clone(), from, to, purpose, private: self.private_files.clone() };
+        let plan = Plan {
+            store: self.store.clone(),
+            from,
+            to,
+            purpose,
+            private: self.private_files.clone(),
+            modes: BTreeMap::new(),
+        };
         Switch::begin(&self.journal_in, self.selection.layout.clone(), plan)
     }
 }

@@ -20,11 +20,15 @@ use super::{
     Change, ChangeKind, Switch, git,
     scan::{Kind, path_from},
 };
-use crate::disk;
+use crate::{disk, text};
 
 /// Git refuses `.git` as a name inside a commit.
 const GIT_ALIAS: &str = "(.git)";
 
+const MOST_PATCH_BYTES: usize = 8 << 20;
+const CROWDED_PATCH_BYTES: usize = 2000;
+const BINARY_NOTE: &str = "[Binary data]\n";
+const LONGEST_TEXT: u64 = 8 << 20;
 const MOST_PACK_FILES: usize = 400;
 const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
@@ -57,9 +61,17 @@ pub enum Edit<'a> {
         kind: Kind,
         source: PathBuf,
     },
+    /// Puts in a file that the store already has.
+    Put(&'a Path, &'a Version),
+    Write {
+        path: &'a Path,
+        kind: Kind,
+        content: &'a str,
+    },
 }
 
 /// A change, with what is needed to carry it out.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Difference {
     pub path: PathBuf,
     pub before: Option<Version>,
@@ -172,10 +184,10 @@ impl SnapshotStore {
         Ok(self.differences(from, to)?.iter().map(Difference::change).collect())
     }
 
-    /// A unified diff of these paths, or of all with none, cut at `limit` bytes.
-    pub fn patch(&self, from: &SnapshotId, to: &SnapshotId, paths: &[&str], limit: u64) -> io::Result<String> {
+    /// A unified diff, cut at `limit` bytes.
+    pub fn patch(&self, from: &SnapshotId, to: &SnapshotId, limit: u64) -> io::Result<String> {
         let mut git = self.git();
-        git.args(["diff-tree", "-p", "-M", &from.0, &to.0, "--"]).args(paths).stderr(Stdio::null());
+        git.args(["diff-tree", "-p", "-M", &from.0, &to.0]).stderr(Stdio::null());
         let mut child = git.spawn().map_err(git::explain_missing)?;
         let mut bytes = Vec::new();
         child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?.take(limit).read_to_end(&mut bytes)?;
@@ -185,6 +197,55 @@ impl SnapshotStore {
             patch += "\n[The rest of the diff is left out.]\n";
         }
         Ok(patch)
+    }
+
+    /// A unified diff as each file's path and part. A part is cut at `limit` bytes, or sooner once there are many.
+    pub fn patches(&self, from: &SnapshotId, to: &SnapshotId, limit: usize) -> io::Result<Vec<(String, String)>> {
+        let mut git = self.git();
+        // With `--text`, an attribute or a NUL byte can't hide a change.
+        git.args(["diff-tree", "-p", "-M", "--text", &from.0, &to.0]).stderr(Stdio::null());
+        let mut child = git.spawn().map_err(git::explain_missing)?;
+        let mut output = BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
+        let mut parts: Vec<(String, String)> = Vec::new();
+        let mut kept = 0;
+        let mut bytes = Vec::new();
+        while output.by_ref().take(limit as u64).read_until(b'\n', &mut bytes)? > 0 {
+            if !bytes.ends_with(b"\n") {
+                output.skip_until(b'\n')?;
+                bytes.push(b'\n');
+            }
+            let mut line = String::from_utf8_lossy(&bytes);
+            if line.starts_with("diff --git ") {
+                line = line.replace(&format!("/{GIT_ALIAS}/"), "/.git/").into();
+                let path = line.rsplit_once(" b/").or(line.rsplit_once(" \"b/")).map_or("", |(_, path)| path);
+                parts.push((path.trim_end_matches(['"', '\n']).to_owned(), String::new()));
+            }
+            let room = if kept < MOST_PATCH_BYTES { limit } else { CROWDED_PATCH_BYTES };
+            if let Some((_, part)) = parts.last_mut().filter(|(_, part)| part.len() < room) {
+                if !text::is_binary(&line) {
+                    kept += line.len();
+                    *part += &line;
+                } else if !part.ends_with(BINARY_NOTE) {
+                    *part += BINARY_NOTE;
+                }
+                if part.len() >= room {
+                    *part += "[The rest of this file's diff is left out.]\n";
+                }
+            }
+            bytes.clear();
+        }
+        git::checked(child.wait_with_output()?).map(|_| parts)
+    }
+
+    /// The files that match one of `globs` and hold one of `words`.
+    pub fn search(&self, snapshot: &SnapshotId, words: &[String], globs: &[&str]) -> io::Result<Vec<String>> {
+        let mut git = self.git();
+        git.env_remove("GIT_LITERAL_PATHSPECS").args(["grep", "-lzIF"]);
+        git.args(words.iter().flat_map(|word| ["-e", word])).args([&snapshot.0, "--"]).args(globs);
+        // It exits 1 if nothing is found.
+        let listing = git.output().map_err(git::explain_missing)?.stdout;
+        let listing = String::from_utf8_lossy(&listing);
+        Ok(listing.split('\0').filter_map(|found| Some(found.split_once(':')?.1.to_owned())).collect())
     }
 
     fn pack_files(&self) -> Vec<PathBuf> {
@@ -236,11 +297,45 @@ impl Objects {
     }
 
     pub fn copy(&mut self, object: &str, to: &mut impl Write) -> io::Result<()> {
+        let size =
+            self.open(object)?.ok_or_else(|| io::Error::other(format!("the snapshot has lost object {object}")))?;
+        self.drain(size, to)
+    }
+
+    /// A file's text; `None` if it isn't there, or is too long to be something that a person wrote.
+    pub fn text(&mut self, version: Option<&Version>) -> io::Result<Option<String>> {
+        version.map_or(Ok(None), |version| self.text_of(&version.object))
+    }
+
+    /// The same, by its path.
+    pub fn text_at(&mut self, snapshot: &SnapshotId, path: &str) -> io::Result<Option<String>> {
+        if path.contains(['\n', '\r', '\0']) || path.split('/').any(|part| matches!(part, "" | "." | "..")) {
+            return Ok(None);
+        }
+        self.text_of(&format!("{snapshot}:{path}"))
+    }
+
+    fn text_of(&mut self, object: &str) -> io::Result<Option<String>> {
+        let Some(size) = self.open(object)? else { return Ok(None) };
+        if size > LONGEST_TEXT {
+            return self.drain(size, &mut io::sink()).map(|()| None);
+        }
+        let mut bytes = Vec::new();
+        self.drain(size, &mut bytes)?;
+        Ok(Some(text::decode(&bytes).into_owned()))
+    }
+
+    /// Asks for an object, and returns its size if it is there.
+    fn open(&mut self, object: &str) -> io::Result<Option<u64>> {
         self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(format!("{object}\n").as_bytes())?;
         let mut header = String::new();
-        self.output.read_line(&mut header)?;
-        let size = header.split_whitespace().nth(2).and_then(|size| size.parse().ok());
-        let size = size.ok_or_else(|| io::Error::other(format!("the snapshot has lost object {object}")))?;
+        if self.output.read_line(&mut header)? == 0 {
+            return Err(io::Error::other("git stopped while it read the snapshots"));
+        }
+        Ok(header.split_whitespace().next_back().and_then(|size| size.parse().ok()))
+    }
+
+    fn drain(&mut self, size: u64, to: &mut impl Write) -> io::Result<()> {
         io::copy(&mut self.output.by_ref().take(size), to)?;
         self.output.read_exact(&mut [0])
     }
@@ -291,6 +386,12 @@ fn send_edits<'a>(
         match edit {
             Edit::Remove(path) => writeln!(stream, "D {}", quoted(path))?,
             Edit::Read { path, kind, source } => send_file(&mut stream, &source, path, kind)?,
+            Edit::Put(path, version) => {
+                writeln!(stream, "M {} {} {}", git_mode(version.kind), version.object, quoted(path))?;
+            }
+            Edit::Write { path, kind, content } => {
+                writeln!(stream, "M {} inline {}\ndata {}\n{content}", git_mode(kind), quoted(path), content.len())?;
+            }
         }
     }
     writeln!(stream, "\nls :1 \"\"\nreset refs/draft\n\ndone")?;

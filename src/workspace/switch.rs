@@ -4,7 +4,7 @@
 //! only replaced if it is exactly what the journal expects, so an edit made meanwhile is never written over.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File, TryLockError},
     io,
     os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink},
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Project, SnapshotId, SnapshotStore,
+    Detour, Project, SnapshotId, SnapshotStore,
     scan::{self, Kind, Stamp},
     store::{Difference, Objects, Version},
     tree::Layout,
@@ -31,6 +31,10 @@ const DRAFT_NAME: &str = ".goalgate-switch";
 pub enum Purpose {
     /// `undo` is the round that holds the tree as it was.
     Rewind { round: u32, undo: u32 },
+    /// Only for the length of a check: see [`Detour`]. If it is cut off, it is undone.
+    Detour,
+    /// Takes away what a check left behind.
+    Tidy,
 }
 
 /// What the journal holds.
@@ -42,15 +46,26 @@ pub struct Plan {
     pub purpose: Purpose,
     /// Files that only their owner may read, should they have to be made anew.
     pub private: BTreeSet<String>,
+    /// The modes of the files that a detour takes away.
+    #[serde(default)]
+    pub modes: BTreeMap<String, u32>,
 }
 
 /// A switch whose intent is on disk.
 pub struct Switch {
-    plan: Plan,
-    layout: Layout,
+    pub(super) plan: Plan,
+    pub(super) layout: Layout,
     journal: PathBuf,
     /// Tells other processes that the journal has an owner.
     _lock: File,
+}
+
+#[derive(Default)]
+pub(super) struct Applied {
+    /// Files that were neither as the switch expected nor as it wanted them.
+    pub spared: Vec<Difference>,
+    /// The first file that couldn't be written.
+    pub failure: Option<io::Error>,
 }
 
 /// `None` if another process has it.
@@ -65,13 +80,19 @@ fn lock(home: &SnapshotStore) -> io::Result<Option<File>> {
 }
 
 impl Switch {
-    pub(super) fn begin(home: &SnapshotStore, layout: Layout, plan: Plan) -> io::Result<Self> {
+    pub(super) fn begin(home: &SnapshotStore, layout: Layout, mut plan: Plan) -> io::Result<Self> {
         let lock =
             lock(home)?.ok_or_else(|| io::Error::other("another goalgate is changing these files; try again"))?;
         if Self::is_pending(home) {
             return Err(io::Error::other(
                 "an earlier change to these files was cut off; restart goalgate to finish it",
             ));
+        }
+        if matches!(plan.purpose, Purpose::Detour) {
+            for file in plan.store.differences(&plan.from, &plan.to)?.iter().filter(|file| file.after.is_none()) {
+                let mode = fs::symlink_metadata(layout.locate(&file.path)).map(|file| file.permissions().mode());
+                plan.modes.extend(mode.map(|mode| (file.change().path, mode)));
+            }
         }
         let journal = home.folder().join(JOURNAL_FILE);
         disk::write_private(&journal, serde_json::to_vec(&plan)?)?;
@@ -91,43 +112,62 @@ impl Switch {
         let journal = home.folder().join(JOURNAL_FILE);
         let Some(lock) = lock(&home)? else { return Ok(None) };
         let Some(content) = disk::read_optional(&journal)? else { return Ok(None) };
-        let switch =
-            Self { plan: serde_json::from_str(&content)?, layout: Layout::of(project.tree()), journal, _lock: lock };
-        let Purpose::Rewind { round, undo } = switch.plan.purpose;
-        let spared = switch.finish()?;
+        let plan: Plan = match serde_json::from_str(&content) {
+            Ok(plan) => plan,
+            // Left in place, it would stop every later switch.
+            Err(error) => {
+                let aside = journal.with_extension("unreadable");
+                fs::rename(&journal, &aside)?;
+                return Err(io::Error::other(format!("its journal, now {}, can't be read: {error}", aside.display())));
+            }
+        };
+        let switch = Self { plan, layout: Layout::of(project.tree()), journal, _lock: lock };
+        let (round, undo) = match switch.plan.purpose {
+            Purpose::Rewind { round, undo } => (round, undo),
+            Purpose::Tidy => return switch.finish().map(|_| None),
+            Purpose::Detour => {
+                let remarks: String = Detour::resume(switch).end()?.iter().map(|remark| format!(" {remark}")).collect();
+                return Ok(Some(format!("A check on older files was cut off. Your own files are back.{remarks}")));
+            }
+        };
+        let to_undo = format!("To undo: /rewind {undo} in that session");
+        let spared = switch.finish().map_err(|error| io::Error::other(format!("{error}. {to_undo}")))?;
         let spared = if spared.is_empty() { String::new() } else { format!(", but for {}", text::list(&spared, 10)) };
-        Ok(Some(format!(
-            "A rewind to round {round} was cut off, and is now finished{spared}. To undo: /rewind {undo} in that session"
-        )))
+        Ok(Some(format!("A rewind to round {round} was cut off, and is now finished{spared}. {to_undo}")))
     }
 
     /// Carries it out. Returns the files that had changed meanwhile, and were left alone.
     pub fn finish(self) -> io::Result<Vec<String>> {
-        let spared = self.apply(&self.plan.from, &self.plan.to);
-        fs::remove_file(&self.journal)?;
-        Ok(spared?.iter().map(|file| file.change().path).collect())
+        let Applied { spared, failure } = self.apply(&self.plan.from, &self.plan.to)?;
+        self.close()?;
+        failure.map_or(Ok(spared.iter().map(|file| file.change().path).collect()), Err)
     }
 
-    /// Goes on past an error, so that one stubborn file doesn't leave the rest half done.
-    fn apply(&self, from: &SnapshotId, to: &SnapshotId) -> io::Result<Vec<Difference>> {
+    pub(super) fn close(&self) -> io::Result<()> {
+        fs::remove_file(&self.journal)
+    }
+
+    /// Goes on past a file's error, so that one stubborn file doesn't leave the rest half done.
+    pub(super) fn apply(&self, from: &SnapshotId, to: &SnapshotId) -> io::Result<Applied> {
         let mut differences = self.plan.store.differences(from, to)?;
         // A repository keeps its config.
         differences.retain(|file| file.after.is_some() || !file.path.ends_with(".git/config"));
         // Deletions go first: a link or file may stand where a folder was.
         differences.sort_by_key(|file| file.after.is_some());
         let mut objects = self.plan.store.objects()?;
-        let mut spared = Vec::new();
-        let mut failure = None;
+        let mut applied = Applied::default();
         for file in differences {
             match self.switch_file(&file, &mut objects) {
                 Ok(true) => {}
-                Ok(false) => spared.push(file),
+                Ok(false) => applied.spared.push(file),
                 Err(error) => {
-                    failure.get_or_insert_with(|| io::Error::other(format!("{}: {error}", file.path.display())));
+                    applied
+                        .failure
+                        .get_or_insert_with(|| io::Error::other(format!("{}: {error}", file.path.display())));
                 }
             }
         }
-        failure.map_or(Ok(spared), Err)
+        Ok(applied)
     }
 
     /// Returns whether the file is now as it should be.
@@ -142,6 +182,7 @@ impl Switch {
         if !holds(&path, file.before.as_ref(), objects)? {
             return holds(&path, file.after.as_ref(), objects);
         }
+        expire_bytecode(&path);
         match &file.after {
             Some(version) => self.write(file, &path, version, objects)?,
             None => {
@@ -153,7 +194,13 @@ impl Switch {
         Ok(true)
     }
 
-    fn write(&self, file: &Difference, path: &Path, version: &Version, objects: &mut Objects) -> io::Result<()> {
+    pub(super) fn write(
+        &self,
+        file: &Difference,
+        path: &Path,
+        version: &Version,
+        objects: &mut Objects,
+    ) -> io::Result<()> {
         let draft = path.with_file_name(DRAFT_NAME);
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         // An empty folder may have taken the file's name.
@@ -170,11 +217,27 @@ impl Switch {
 
     /// A snapshot knows only whether a file is executable, so the rest comes from the file that is replaced.
     fn mode_for(&self, file: &Difference, path: &Path, kind: Kind) -> u32 {
-        let usual = if self.plan.private.contains(&*file.path.to_string_lossy()) { 0o600 } else { 0o644 };
+        let name = file.path.to_string_lossy();
+        let usual = if self.plan.private.contains(&*name) { 0o600 } else { 0o644 };
+        let usual = self.plan.modes.get(&*name).copied().unwrap_or(usual);
         let old = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
         let mode = old.map_or(usual, |old| old.permissions().mode());
         let executable_by_readers = (mode & 0o444) >> 2;
-        if kind == Kind::Executable { mode | executable_by_readers } else { mode & !0o111 }
+        match (kind == Kind::Executable, mode & 0o100 != 0) {
+            (true, false) => mode | executable_by_readers,
+            (false, true) => mode & !0o111,
+            _ => mode,
+        }
+    }
+}
+
+/// Python takes a file for unchanged if its size is, and its time to the second.
+fn expire_bytecode(path: &Path) {
+    let Some(module) = path.file_name().and_then(|name| name.to_str()?.strip_suffix("py")) else { return };
+    for entry in disk::entries(&path.with_file_name("__pycache__")) {
+        if entry.file_name().to_string_lossy().starts_with(module) {
+            let _ = fs::remove_file(entry.path());
+        }
     }
 }
 

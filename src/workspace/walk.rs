@@ -28,6 +28,13 @@ type Files = HashMap<OsString, Option<Stamp>>;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Stamps(HashMap<OsString, Files>);
 
+impl Stamps {
+    pub fn has(&self, path: &Path) -> bool {
+        let folder = path.parent().and_then(|folder| self.0.get(folder.as_os_str()));
+        folder.zip(path.file_name()).is_some_and(|(files, name)| files.contains_key(name))
+    }
+}
+
 /// A file that is new or has changed since the last walk.
 pub struct Written {
     /// Its path in a snapshot.
@@ -46,6 +53,8 @@ pub struct Walk {
     pub removed: Vec<PathBuf>,
     /// Python's cache folders.
     pub bytecode: Vec<PathBuf>,
+    /// The `.env` files, which no snapshot holds.
+    pub dotenvs: Vec<PathBuf>,
     /// When a file was last written or removed.
     pub newest_change: SystemTime,
     files: usize,
@@ -70,6 +79,7 @@ struct Listing {
     gone: Files,
     subfolders: Vec<(PathBuf, Reach)>,
     bytecode: Option<PathBuf>,
+    dotenvs: Vec<PathBuf>,
 }
 
 impl Walk {
@@ -81,6 +91,7 @@ impl Walk {
             written: Vec::new(),
             removed: Vec::new(),
             bytecode: Vec::new(),
+            dotenvs: Vec::new(),
             newest_change: SystemTime::UNIX_EPOCH,
             files: 0,
             bytes: 0,
@@ -125,6 +136,7 @@ impl Walk {
         self.note_removed(&listing.path, listing.gone, selection);
         self.written.extend(listing.written);
         self.bytecode.extend(listing.bytecode);
+        self.dotenvs.extend(listing.dotenvs);
         self.stamps.0.insert(listing.path.into(), listing.files);
         Ok(())
     }
@@ -160,6 +172,9 @@ impl Visit {
             } else {
                 selection.membership(&entry, &self.path.join(&name), self.reach)
             };
+            if membership == Membership::Out && scan::is_dotenv(&name) {
+                listing.dotenvs.push(self.path.join(&name));
+            }
             if membership != Membership::Out
                 && let Ok(metadata) = entry.metadata()
                 && let Some(stamp) = Stamp::of(&metadata)

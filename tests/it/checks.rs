@@ -39,8 +39,11 @@ fn no_way_round_a_protected_file_opens_the_gate() {
 }
 
 #[test]
-fn a_check_that_rewrites_a_protected_file_is_caught_too() {
-    assert_eq!(project().run(&["/goal --protect answer --check 'echo 42 > answer' x"]).ending(), ("limit", 4));
+fn a_check_may_write_a_protected_file_only_if_it_did_before_the_work() {
+    let goal = "/goal --rounds 2 --protect answer --check 'date +%N > answer' x";
+    assert_eq!(project().script([bash("date +%N > answer")], []).run(&[goal]).ending(), ("achieved", 0));
+    assert_eq!(project().script([bash("echo 42 > answer")], []).run(&[goal]).ending(), ("limit", 4));
+    assert_eq!(project().run(&[&goal.replace("--rounds", "--no-baseline --rounds")]).ending(), ("limit", 4));
 }
 
 #[test]
@@ -142,6 +145,6 @@ fn the_evaluator_is_told_of_stale_results_and_weakened_tests() {
         ),
         (&json!(3), true, false)
     );
-    assert_has(facts["diff_of_existing_tests"].as_str().unwrap(), &["-grep -x 42"]);
+    assert_has(facts["diff"].as_str().unwrap(), &["-grep -x 42"]);
     assert_has(&ran.out, &["[gate] tests changed: tests/check.sh"]);
 }

@@ -3,7 +3,7 @@
 use std::ops::Not;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::model::{Block, Message, Request, Role, ToolSpec, ToolUse, Wire, catalog};
 
@@ -16,8 +16,21 @@ pub struct Body<'a> {
     thinking: Option<Value>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     tools: &'a [ToolSpec],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<OutputConfig<'a>>,
     system: [Value; 1],
     messages: Vec<SentMessage<'a>>,
+}
+
+#[derive(Serialize)]
+struct OutputConfig<'a> {
+    format: OutputFormat<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "json_schema")]
+struct OutputFormat<'a> {
+    schema: &'a RawValue,
 }
 
 #[derive(Serialize)]
@@ -85,7 +98,8 @@ impl<'a> Body<'a> {
                 last.cache_control = Some(mark.clone());
             }
         }
-        let thinks = is_agent && catalog::lookup(model).is_some_and(|entry| entry.adaptive_thinking);
+        let thinks = (is_agent || request.schema.is_some())
+            && catalog::lookup(model).is_some_and(|entry| entry.adaptive_thinking);
         let thinking = thinks.then(|| json!({"type": "adaptive", "display": "summarized"}));
         Self {
             model,
@@ -93,6 +107,7 @@ impl<'a> Body<'a> {
             stream: true,
             thinking,
             tools: request.tools,
+            output_config: request.schema.map(|schema| OutputConfig { format: OutputFormat { schema } }),
             system: [system],
             messages,
         }

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Value, json, value::RawValue};
 
 use super::Quirk;
 use crate::{
@@ -12,7 +13,28 @@ use crate::{
 
 const LONGEST_NAME: usize = 64;
 
-pub fn body(model: &str, request: &Request<'_>, quirks: &[Quirk]) -> Value {
+#[derive(Serialize)]
+pub struct Body<'a> {
+    #[serde(flatten)]
+    pub fields: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_format: Option<ResponseFormat<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "json_schema")]
+struct ResponseFormat<'a> {
+    json_schema: NamedSchema<'a>,
+}
+
+#[derive(Serialize)]
+struct NamedSchema<'a> {
+    name: &'static str,
+    strict: bool,
+    schema: &'a RawValue,
+}
+
+pub fn body<'a>(model: &str, request: &Request<'a>, quirks: &[Quirk]) -> Body<'a> {
     let mut messages = vec![json!({"role": "system", "content": request.system})];
     for message in request.messages {
         match message.role {
@@ -33,7 +55,8 @@ pub fn body(model: &str, request: &Request<'_>, quirks: &[Quirk]) -> Value {
             body["reasoning_effort"] = "none".into();
         }
     }
-    body
+    let format = |schema| ResponseFormat { json_schema: NamedSchema { name: "reply", strict: true, schema } };
+    Body { fields: body, response_format: request.schema.map(format) }
 }
 
 /// An MCP tool's name may be longer than this format allows.

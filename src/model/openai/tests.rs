@@ -26,7 +26,8 @@ fn cut_after_it_began() -> ModelError {
 /// The reply as the next request carries it.
 fn replayed(reply: Reply) -> Value {
     let messages = [Message { role: Role::Assistant, content: reply.content }];
-    request::body("m", &Request { system: "", tools: &[], messages: &messages, max_tokens: 1 }, &[])["messages"][1]
+    request::body("m", &Request { system: "", tools: &[], messages: &messages, max_tokens: 1, schema: None }, &[])
+        .fields["messages"][1]
         .take()
 }
 
@@ -96,7 +97,9 @@ fn a_failed_generation_is_not_a_finished_one() {
 fn a_long_tool_name_is_short_only_on_the_wire() {
     let tool = |ending| ToolSpec { name: "x".repeat(80) + ending, description: String::new(), input_schema: json!({}) };
     let tools = [tool("a"), tool("b")];
-    let body = request::body("m", &Request { system: "", tools: &tools, messages: &[], max_tokens: 1 }, &[]);
+    let body =
+        request::body("m", &Request { system: "", tools: &tools, messages: &[], max_tokens: 1, schema: None }, &[])
+            .fields;
     let offered = body["tools"][1]["function"]["name"].as_str().unwrap();
     assert_eq!(offered.len(), 64);
 
@@ -111,7 +114,9 @@ fn a_picture_is_a_part_beside_the_text() {
     let image = crate::model::Block::Image { media_type: "image/png".into(), data: "AAAA".into() };
     let mut message = Message::user("look");
     message.content.push(image);
-    let body = request::body("m", &Request { system: "", tools: &[], messages: &[message], max_tokens: 1 }, &[]);
+    let body =
+        request::body("m", &Request { system: "", tools: &[], messages: &[message], max_tokens: 1, schema: None }, &[])
+            .fields;
     let url = json!({"url": "data:image/png;base64,AAAA"});
     assert_eq!(
         body["messages"][1]["content"],

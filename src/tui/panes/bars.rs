@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use goalgate::{exec::SandboxState, goal::Phase, text};
+use goalgate::{exec::SandboxState, goal::Phase, protocol::Command, text};
 use ratatui::{
     buffer::Buffer,
     layout::{Margin, Rect},
@@ -64,6 +64,13 @@ pub fn footer(app: &App, area: Rect, buffer: &mut Buffer, now: Instant) {
     let keys: &[_] = match app.view {
         View::Help { .. } => &[("↑↓", "scroll"), ("Esc", "close")],
         View::Search { .. } => &[("Enter", "older"), ("↓", "newer"), ("Esc", "close")],
+        View::Rounds(_) if app.summary.awaits_review() => &[
+            ("a", "accept the change"),
+            ("↑↓", "round"),
+            ("PgUp PgDn", "scroll"),
+            ("r", "rewind to it"),
+            ("Esc", "close"),
+        ],
         View::Rounds(_) => &[("↑↓", "round"), ("PgUp PgDn", "scroll"), ("r", "rewind to it"), ("Esc", "close")],
         View::Team(_) if app.selected_plan().is_some() => {
             &[("a", "approve the plan"), ("r", "reject it"), ("↑↓", "choose"), ("Esc", "close")]
@@ -90,17 +97,23 @@ fn modal_keys(asking: &Asking, is_armed: bool) -> &'static [(&'static str, &'sta
 fn main_keys(app: &App) -> Vec<(String, &'static str)> {
     let phase = app.summary.goal.as_ref().map(|goal| goal.phase);
     let bound = |when: bool, action, does| when.then(|| (app.keys.label(action), does));
-    let enter = if app.input.is_empty() { app.resumption().map(|_| "resume") } else { Some("send") };
+    let enter = match app.resumption() {
+        _ if !app.input.is_empty() => Some("send"),
+        Some(Command::SkipBaseline) => Some("skip the baseline"),
+        command => command.map(|_| "resume"),
+    };
+    let reviews = app.summary.awaits_review();
     let keys = [
         bound(!app.transcript.is_following(), Action::Bottom, "back to the end"),
         bound(!app.captures_mouse, Action::Mouse, "take the mouse back"),
+        bound(reviews, Action::Rounds, "review the change"),
         enter.map(|does| ("Enter".to_owned(), does)),
         bound(app.summary.is_busy(), Action::Pause, "pause"),
         bound(phase.is_some_and(Phase::is_active), Action::ClearGoal, "clear goal"),
         bound(phase == Some(Phase::Cleared), Action::ClearGoal, "set it again"),
         bound(!(app.helpers.is_empty() && app.summary.tasks.is_empty()), Action::Team, "team"),
         bound(!app.transcript.is_empty(), Action::Details, "details"),
-        bound(phase.is_some(), Action::Rounds, "rounds"),
+        bound(phase.is_some() && !reviews, Action::Rounds, "rounds"),
         (!app.summary.is_busy() && app.input.is_empty()).then(|| ("q Enter".to_owned(), "quit")),
         bound(true, Action::Help, "help"),
     ];

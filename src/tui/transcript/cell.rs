@@ -3,11 +3,11 @@
 use std::time::Instant;
 
 use goalgate::{
-    goal::CheckResult,
+    goal::{CheckResult, Tally},
     protocol::{Outcome, Round, Status},
     text,
 };
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 
 use super::{
     prose::{Prose, Voice},
@@ -15,12 +15,13 @@ use super::{
 };
 use crate::tui::{
     render::{self, Row, span},
-    theme::{self, BOLD, DIM, PLAIN, WARN},
+    theme::{self, BAD, BOLD, DIM, GOOD, PLAIN, WARN},
 };
 
 pub enum Content {
     Prose(Prose),
     Tool(Tool),
+    Baseline(CheckResult),
     Gate(Round),
     Ending(Outcome),
     /// What the user should read.
@@ -99,6 +100,7 @@ impl Content {
             Self::Gate(round) => {
                 round.checks.iter().flat_map(|check| [&*check.command, &check.output]).chain([&*round.reason]).collect()
             }
+            Self::Baseline(check) => vec![&check.command, &check.output],
             Self::Ending(outcome) => outcome.notes.iter().chain([&outcome.reason]).map(String::as_str).collect(),
             Self::Notice(text) | Self::Note(text) => vec![text],
         }
@@ -112,6 +114,7 @@ impl Content {
             Self::Prose(Prose { voice: Voice::User, text, .. }) => format!("\n\n## You\n\n{text}"),
             Self::Prose(Prose { voice: Voice::Reply, text, .. }) => format!("\n\n## goalgate\n\n{text}"),
             Self::Tool(tool) => format!("\n\n**{}**\n\n{}", tool.name, quoted()),
+            Self::Baseline(_) => format!("\n\n**Baseline**\n\n{}", quoted()),
             Self::Gate(round) => format!("\n\n**Gate: {}**\n\n{}", round.status, quoted()),
             Self::Prose(_) | Self::Ending(_) | Self::Notice(_) | Self::Note(_) => format!("\n\n{}", quoted()),
         }
@@ -123,6 +126,12 @@ impl Content {
             Self::Prose(prose) => return prose.rows(),
             Self::Tool(tool) => return tool.rows(fold, now),
             Self::Ending(outcome) => return ending_rows(outcome),
+            Self::Baseline(check) => {
+                rows.push(Row::split(vec![span("◆ Baseline", DIM.bold())], [span("before any work", DIM)]));
+                let output =
+                    if fold == Fold::Open { output_rows(&check.output, fold, FOLDED_OUTPUT) } else { Vec::new() };
+                rows.extend(render::indented([result_row(check)].into_iter().chain(output), &span("┃ ", DIM)));
+            }
             Self::Gate(round) => rows.extend(round_rows(round, fold)),
             Self::Notice(text) => rows.extend(text.lines().enumerate().map(|(at, line)| {
                 Row::led(span(if at == 0 { "! " } else { "  " }, WARN.bold()), vec![span(line, PLAIN)])
@@ -153,9 +162,16 @@ fn round_rows(round: &Round, fold: Fold) -> Vec<Row> {
     let (_, word, style) = theme::of_status(round.status);
     let mut body = render::plain(&round.reason, PLAIN);
     for check in &round.checks {
-        body.push(check_row(&check.command, Some(check)));
+        body.push(result_row(check));
         if fold == Fold::Open || (!check.passed() && round.status != Status::Achieved) {
             body.extend(output_rows(&check.output, fold, FOLDED_OUTPUT));
+        }
+    }
+    for doubt in &round.doubts {
+        let is_said = round.reason.contains(&doubt.reason);
+        body.extend((!is_said).then(|| Row::led(span("? ", WARN), vec![span(&doubt.reason, PLAIN)])));
+        if fold == Fold::Open || round.status != Status::Achieved {
+            body.extend(output_rows(&doubt.output, fold, FOLDED_OUTPUT));
         }
     }
     let title = span(format!("◆ Gate: {word}"), style.bold());
@@ -164,10 +180,25 @@ fn round_rows(round: &Round, fold: Fold) -> Vec<Row> {
     rows
 }
 
-pub fn check_row(command: &str, result: Option<&CheckResult>) -> Row {
-    let (mark, right) = match result {
-        Some(result) => (theme::tick(result.passed()), exit_code(result.exit_code)),
-        None => (span("○ ", DIM), span("check", DIM)),
+fn result_row(check: &CheckResult) -> Row {
+    check_row(&check.command, check.found, Some(check), check.tests.as_ref())
+}
+
+/// `tally` is the newest, which may be of a later run than `result`.
+pub fn check_row(command: &str, is_found: bool, result: Option<&CheckResult>, tally: Option<&Tally>) -> Row {
+    let is_current =
+        |result: &&CheckResult| tally.is_none_or(|tally| result.tests.as_ref().is_some_and(|own| own.counts_as(tally)));
+    let (mark, right) = match (result.filter(is_current), tally) {
+        (Some(result), Some(tally)) if result.passed() == (tally.failed == 0) => {
+            (theme::tick(result.passed()), tally_span(tally))
+        }
+        (Some(result), _) => (theme::tick(result.passed()), exit_code(result.exit_code)),
+        (None, tally) => (span("○ ", DIM), tally.map_or(span("check", DIM), tally_span)),
     };
-    Row::split(vec![mark, span(text::brief(command, 300), PLAIN)], [right])
+    let found = is_found.then(|| span(" found", DIM));
+    Row::split([mark, span(text::brief(command, 300), PLAIN)].into_iter().chain(found).collect(), [right])
+}
+
+fn tally_span(tally: &Tally) -> Span<'static> {
+    span(tally.to_string(), if tally.failed == 0 { GOOD } else { BAD })
 }

@@ -97,6 +97,7 @@ impl Transcript {
                 self.goal_id.clone_from(&goal.id);
                 self.say(Voice::User, &goal.command_line());
             }
+            Event::Baseline(check) => self.push(Content::Baseline(check.clone())),
             Event::Gate(round) => self.push(Content::Gate(round.clone())),
             Event::Compacted { how, .. } => self.push(Content::Note(format!("Context compacted: {how}"))),
             Event::Notice { text } => self.notice(text),

@@ -9,7 +9,7 @@ use std::{
 };
 
 use goalgate::{
-    goal::{CheckResult, GoalState, Phase},
+    goal::{CheckResult, GoalState, Phase, Tally},
     protocol::{Activity, Stage},
     text,
 };
@@ -25,7 +25,7 @@ use crate::{
         render::{Row, Spans, span},
         theme::{self, DIM, PLAIN, WARN},
     },
-    view::State,
+    view::{State, switched},
 };
 
 struct Panel<'a> {
@@ -111,6 +111,9 @@ impl<'a> Panel<'a> {
             let left = seconds - self.now.saturating_duration_since(self.app.activity_heard).as_secs_f64();
             alert("↻", format!("Retrying in {:.0}s: {reason}", left.max(0.0).ceil()), WARN);
         }
+        if let Activity::Replaying { changed } = &summary.activity {
+            alert("↺", switched(changed), WARN);
+        }
         if let Some(round) = summary.progress.rewound {
             alert("↶", format!("Rewound to round {round}; not checked since"), WARN);
         }
@@ -151,6 +154,10 @@ impl<'a> Panel<'a> {
 
     fn result_of(&self, command: &str) -> Option<&CheckResult> {
         self.app.summary.progress.checks.iter().find(|check| check.command == command)
+    }
+
+    fn tally_of(&self, command: &str) -> Option<&Tally> {
+        self.app.summary.progress.trends.get(command)?.back()
     }
 
     /// A mark for each of the latest rounds, as many as fit. Empty before the first round.

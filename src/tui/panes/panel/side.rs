@@ -1,9 +1,9 @@
 //! The goal panel beside the transcript.
 
-use std::{iter::once, time::Instant};
+use std::{collections::VecDeque, iter::once, time::Instant};
 
 use goalgate::{
-    goal::{Change, ChangeKind, GoalState},
+    goal::{Change, ChangeKind, GoalState, Tally},
     protocol::Stage,
     text,
 };
@@ -22,6 +22,7 @@ use crate::{
 };
 
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const TREND_STEPS: usize = 5;
 const NO_CHECK: &str = "No check: only the evaluator judges. Add one: /goal resume --check 'CMD'";
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer, now: Instant) {
@@ -91,6 +92,15 @@ fn sparkline(progress: &GoalProgress, width: usize) -> Row {
     Row::split(vec![span("calls  ", DIM), span(sparks, ACCENT)], cache)
 }
 
+/// How many tests passed at the first run and at the latest ones.
+fn trend_row(trend: &VecDeque<Tally>) -> Row {
+    let mut steps: Vec<_> = trend.iter().map(|tally| tally.passed.to_string()).collect();
+    if steps.len() > TREND_STEPS {
+        steps.splice(1..=steps.len() - TREND_STEPS + 1, ["…".to_owned()]);
+    }
+    Row::cut(vec![span(format!("  passing {}", steps.join(" → ")), DIM)])
+}
+
 fn gauge(budget: &Budget, width: usize) -> Row {
     let cells = width.saturating_sub(23);
     let full = ((budget.share * cells as f64).round() as usize).min(cells);
@@ -125,8 +135,16 @@ impl Panel<'_> {
     }
 
     fn evidence(&self, goal: &GoalState) -> Vec<Row> {
-        let mut rows: Vec<_> =
-            goal.terms.checks.iter().map(|command| check_row(command, self.result_of(command))).collect();
+        let mut rows = Vec::new();
+        for command in &goal.terms.checks {
+            rows.push(check_row(
+                command,
+                goal.terms.found.contains(command),
+                self.result_of(command),
+                self.tally_of(command),
+            ));
+            rows.extend(self.app.summary.progress.trends.get(command).filter(|trend| trend.len() > 1).map(trend_row));
+        }
         rows.extend(goal.parts.iter().map(|part| Row::led(theme::tick(part.met), vec![span(&part.text, PLAIN)])));
         if !goal.terms.protect.is_empty() {
             let globs = vec![span("▪ ", DIM), span(goal.terms.protect.join(" "), PLAIN)];

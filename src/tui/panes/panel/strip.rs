@@ -54,13 +54,20 @@ impl Panel<'_> {
 
     /// What still fails comes first, since the line may be cut.
     fn evidence_line(&self, goal: &GoalState) -> Spans {
-        let checks =
-            goal.terms.checks.iter().map(|command| (self.result_of(command).map(|result| result.passed()), command));
-        let mut items: Vec<_> = checks.chain(goal.parts.iter().map(|part| (Some(part.met), &part.text))).collect();
+        let check = |command: &String| {
+            let found = if goal.terms.found.contains(command) { " (found)" } else { "" };
+            let tally = self.tally_of(command).map_or(String::new(), |tally| format!(": {tally}"));
+            (
+                self.result_of(command).map(|result| result.passed()),
+                format!("{}{found}{tally}", text::brief(command, 60)),
+            )
+        };
+        let parts = goal.parts.iter().map(|part| (Some(part.met), text::brief(&part.text, 60)));
+        let mut items: Vec<_> = goal.terms.checks.iter().map(check).chain(parts).collect();
         items.sort_by_key(|(passed, _)| *passed == Some(true));
-        let spans = items.iter().flat_map(|(passed, name)| {
-            [passed.map_or(span("○ ", DIM), theme::tick), span(format!("{}  ", text::brief(name, 60)), PLAIN)]
-        });
+        let spans = items
+            .iter()
+            .flat_map(|(passed, name)| [passed.map_or(span("○ ", DIM), theme::tick), span(format!("{name}  "), PLAIN)]);
         let no_check = if goal.phase.is_active() {
             "No check: /goal resume --check 'CMD' adds one"
         } else {
