@@ -38,12 +38,18 @@ fn to_first_request(rig: &mut Rig, prompt: &str) -> Duration {
 }
 
 /// From the worker's last request to the evaluator's, with a file changed each round.
-fn round(rig: &mut Rig, options: &str) -> Duration {
-    rig.script((0..7).flat_map(|n| [write("src/new.rs", &n.to_string()), say("done")]), vec![verdict(false, "no"); 6]);
+fn round(rig: &mut Rig, path: &str, options: &str) -> Duration {
+    rig.script((0..7).flat_map(|n| [bash(&format!("echo {n} > {path}")), say("done")]), vec![verdict(false, "no"); 6]);
     assert_eq!(rig.run(&[&format!("/goal {options} x")]).code, 0);
     middle(
         rig.worker().iter().skip(1).step_by(2).zip(rig.judge()).map(|(worker, judge)| judge.received - worker.received),
     )
+}
+
+/// The same, where each round replays the check. The runner itself does nothing.
+fn round_with_replay(rig: &mut Rig) -> Duration {
+    rig.put("tests/test_it.py", "first");
+    round(rig, "tests/test_it.py", "--check pytest")
 }
 
 /// From one request to the next.
@@ -60,8 +66,14 @@ fn main() {
         show("start to first request, setting a goal", to_first_request(rig, "/goal x"));
         show("start to first request, a goal with a check in its words", to_first_request(rig, "/goal `true` exits 0"));
         show("git status", median(9, || rig.sh("git status --porcelain")));
-        show("the gate's own work for a round", round(rig, ""));
-        show("  with a tenth of the files protected, and a check", round(rig, "--protect 'tests/**' --check true"));
+        show("the gate's own work for a round", round(rig, "src/new.rs", ""));
+        rig.program("pytest", "true");
+        show("  with a test runner for a check", round(rig, "src/new.rs", "--check pytest"));
+        show(
+            "  with a tenth of the files protected, and a check",
+            round(rig, "src/new.rs", "--protect 'tests/**' --check true"),
+        );
+        show("  with a test runner for a check, and a test changed", round_with_replay(rig));
         show("/diff in a new process", median(3, || rig.run(&["-c", "/diff"])));
         show(
             "/rewind in a new process",

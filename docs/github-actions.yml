@@ -16,7 +16,7 @@ jobs:
       matrix:
         include:
           - name: tests
-            goal: --protect 'tests/**' `cargo test` exits 0
+            goal: "`cargo test` exits 0"
           - name: lint
             goal: "`cargo clippy -- -D warnings` exits 0 with no new #[allow]"
     steps:

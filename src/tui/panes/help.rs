@@ -19,12 +19,16 @@ const FIXED_KEYS: [(&str, &str); 6] = [
     ("@", "complete a path"),
 ];
 
-const GOAL_OPTIONS: [(&str, &str); 5] = [
+const GOAL_OPTIONS: [(&str, &str); 9] = [
     ("--check CMD", "must exit 0; the harness runs it"),
     ("--protect GLOB", "these files must end as they began"),
     ("--tokens, --time, --cost", "budgets, such as 500k, 2h and 5"),
     ("--rounds N", "blocks allowed in a row"),
     ("--check-timeout TIME", "30m by default"),
+    ("--repeat N", "passes needed in a row"),
+    ("--no-baseline", "run no check before the work"),
+    ("--no-guess", "find no check where none is named"),
+    ("--allow-test-changes", "the evaluator settles any doubt"),
 ];
 
 const HOW_IT_WORKS: &str = "The work goes on until a separate evaluator, backed by checks that goalgate runs itself, \
@@ -66,7 +70,7 @@ pub fn welcome(area: Rect, buffer: &mut Buffer) {
         Row::of(vec![span("Set a goal, and walk away.", BOLD)]),
         Row::blank(),
         example("`cargo test` exits 0"),
-        example("--protect 'tests/**' --time 1h `pytest` passes"),
+        example("--time 1h get the tests passing"),
         Row::blank(),
         Row::of(vec![span(HOW_IT_WORKS, DIM)]),
     ];

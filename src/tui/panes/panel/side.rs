@@ -73,7 +73,7 @@ fn advice() -> Vec<Row> {
     for (what, example) in [
         ("the end state", "logins time out after an hour"),
         ("how to verify it", "`pytest tests/auth` exits 0"),
-        ("what must not change", "--protect 'tests/**'"),
+        ("what must not change", "--protect 'migrations/**'"),
     ] {
         rows.push(Row::led(span("• ", DIM), vec![span(what, PLAIN)]));
         rows.push(Row::led(span("  ", DIM), vec![span(example, DIM)]));
