@@ -1,6 +1,7 @@
 //! Reading and writing whole files, so that a crash never leaves half of one.
 
 use std::{
+    ffi::OsStr,
     fs::{self, DirBuilder, DirEntry, Permissions},
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown},
@@ -75,4 +76,13 @@ fn replace_with(mut file: NamedTempFile, content: &[u8], path: &Path) -> io::Res
 /// Runs slow file work off the async threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
+}
+
+/// Whether a file of this name holds a machine's own variables, and so perhaps keys.
+pub fn is_dotenv(name: &OsStr) -> bool {
+    name == ".env" || (name.as_encoded_bytes().starts_with(b".env.") && !is_sample(name))
+}
+
+pub fn is_sample(name: &OsStr) -> bool {
+    ["example", "sample", "template"].iter().any(|ending| name.as_encoded_bytes().ends_with(ending.as_bytes()))
 }

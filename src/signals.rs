@@ -1,9 +1,19 @@
 //! The signals that ask goalgate to stop.
 
-use std::{io, mem};
+use std::{
+    io, mem,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use futures_util::future;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+
+/// Whether a signal has come, even if nobody has yet waited for it.
+pub fn is_stopping() -> bool {
+    IS_STOPPING.load(Relaxed)
+}
 
 pub struct Signals {
     stops: [Signal; 4],
@@ -12,6 +22,15 @@ pub struct Signals {
 
 impl Signals {
     pub fn listen() -> io::Result<Self> {
+        let mut lookout = Self::new()?;
+        tokio::spawn(async move {
+            lookout.stop().await;
+            IS_STOPPING.store(true, Relaxed);
+        });
+        Self::new()
+    }
+
+    fn new() -> io::Result<Self> {
         // With a handler, a write past a file-size limit is an error to report and not a death.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         let hangup = if is_ignored(libc::SIGHUP) { SignalKind::terminate() } else { SignalKind::hangup() };

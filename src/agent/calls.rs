@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use futures_util::{StreamExt, stream::FuturesOrdered};
+use futures_util::{StreamExt, stream};
 
 use super::{Agent, AnyTool, Call, Context, Hook, ToolResult};
 use crate::{
@@ -14,6 +14,8 @@ use crate::{
     text,
 };
 
+/// Sub-agents that run side by side. Each tests the budget only when it starts a call, so this bounds the overshoot.
+const MOST_AT_ONCE: usize = 8;
 const INTERRUPTED: &str = "Interrupted before it finished. It may have had some of its effect, or none.";
 
 impl Agent {
@@ -23,10 +25,9 @@ impl Agent {
         let context = self.context.clone();
         let is_concurrent = |call: &ToolUse| pool.find(&call.name).is_some_and(|tool| tool.is_concurrent());
         for group in calls.chunk_by(|a, b| is_concurrent(a) && is_concurrent(b)) {
-            let mut running = FuturesOrdered::new();
-            for call in group {
-                running.push_back(answer(call, pool.find(&call.name), &hooks, &context));
-            }
+            let answers: Vec<_> =
+                group.iter().map(|call| answer(call, pool.find(&call.name), &hooks, &context)).collect();
+            let mut running = stream::iter(answers).buffered(MOST_AT_ONCE);
             while let Some(finished) = running.next().await {
                 self.record(finished);
             }
@@ -52,7 +53,8 @@ async fn answer(
     let output = match tool {
         Some(tool) => {
             let input = call.input.clone();
-            let call = Call { id: &call.id, name: &call.name, input, context, advice: None, running: None, tool };
+            let call =
+                Call { id: &call.id, name: &call.name, input, context, advice: None, running: None, began: None, tool };
             guarded(call, hooks, context).await
         }
         None => Err(format!("There is no tool called {}.", text::brief(&call.name, 100))),

@@ -68,7 +68,9 @@ impl Context {
 
     /// Where a path that the model gave really leads.
     pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
-        workspace::resolve(&self.folder(), Path::new(path)).map_err(|error| format!("{path}: {error}"))
+        let in_home = Path::new(path).strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        workspace::resolve(&self.folder(), in_home.as_deref().unwrap_or(Path::new(path)))
+            .map_err(|error| format!("{path}: {error}"))
     }
 
     /// Tells the user and the gate that one of its calls was refused.

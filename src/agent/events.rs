@@ -3,7 +3,12 @@
 //! Emitting never waits, so a change and its event can't be parted by a stop. The agent waits for [`Events::room`]
 //! instead, at points where it is safe to be dropped.
 
-use std::{borrow::Cow, collections::BTreeMap, mem, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashSet},
+    mem,
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -32,6 +37,8 @@ struct Shared {
     log: Mutex<Log>,
     activity: Mutex<Activity>,
     secrets: Secrets,
+    /// Those that are running; `None` once the session is closing.
+    helpers: Mutex<Option<HashSet<String>>>,
 }
 
 /// The front end's end.
@@ -58,7 +65,14 @@ impl Events {
     pub fn new(log: Log, secrets: Secrets) -> (Self, EventQueue) {
         let (sender, receiver) = mpsc::unbounded_channel();
         let unread = watch::Sender::new(0);
-        let shared = Shared { sender, unread: unread.clone(), log: log.into(), activity: Mutex::default(), secrets };
+        let shared = Shared {
+            sender,
+            unread: unread.clone(),
+            log: log.into(),
+            activity: Mutex::default(),
+            secrets,
+            helpers: Some(HashSet::new()).into(),
+        };
         (Self { shared: Arc::new(shared), agent: None }, EventQueue { receiver, unread })
     }
 
@@ -98,7 +112,9 @@ impl Events {
             None => event,
         };
         let mut log = self.shared.log.lock();
-        if event.is_lasting() && (log.is_started() || !matches!(event, Event::Result(_) | Event::Activity(_))) {
+        if (event.is_lasting() || self.is_a_helpers_milestone(&event))
+            && (log.is_started() || !matches!(event, Event::Result(_) | Event::Activity(_)))
+        {
             log.append(&line);
         }
         match &event {
@@ -113,6 +129,27 @@ impl Events {
         self.shared.unread.send_modify(|unread| *unread += 1);
         // A front end that has gone doesn't stop the log.
         let _ = self.shared.sender.send(event);
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.shared.secrets
+    }
+
+    /// From now on, the log keeps a helper that ends as running, so that the next start knows that it was cut off.
+    pub fn freeze_helpers(&self) {
+        *self.shared.helpers.lock() = None;
+    }
+
+    /// The log keeps only that a helper began and ended.
+    fn is_a_helpers_milestone(&self, event: &Event) -> bool {
+        match (event, &mut *self.shared.helpers.lock()) {
+            (Event::Helper { name, doing: Some(_) }, Some(running)) => running.insert(name.clone()),
+            (Event::Helper { name, doing: None }, Some(running)) => {
+                running.remove(name);
+                true
+            }
+            _ => false,
+        }
     }
 
     /// For text that is stored somewhere other than the log.

@@ -1,5 +1,7 @@
 //! The conversation, as a fold of events. It is append-only between compactions.
 
+use std::collections::VecDeque;
+
 use crate::{
     model::{BYTES_PER_TOKEN, Block, Message, Role},
     protocol::{Event, Origin},
@@ -14,6 +16,8 @@ pub(super) const VOID_PREFIX: &str = "";
 #[derive(Default)]
 pub struct History {
     messages: Vec<Message>,
+    /// The last reply's calls that have no result yet, in order.
+    open: VecDeque<String>,
     /// The user's own words, which compaction keeps.
     requests: Vec<String>,
     /// The digest of the system prompt and tools that the thinking blocks are bound to.
@@ -50,20 +54,21 @@ impl History {
                 self.push(Role::User, Block::text(text));
             }
             Event::Assistant { content } => {
-                if !self.open_calls().is_empty() || self.messages.is_empty() {
+                if !self.open.is_empty() || self.messages.is_empty() {
                     self.apply(&Event::User { origin: Origin::Note, text: "[Part of the log is lost.]".into() });
                 }
                 for block in content {
                     self.push(Role::Assistant, block.clone());
                 }
             }
-            Event::ToolFinished { id, output } if self.open_calls().contains(id) => {
+            Event::ToolFinished { id, output } if self.open.contains(id) => {
                 let content = if output.content.is_empty() { "(empty)".into() } else { output.content.clone() };
                 let result = Block::ToolResult { tool_use_id: id.clone(), content, is_error: output.is_error };
                 self.push(Role::User, result);
             }
             Event::Compacted { messages, requests, .. } => {
-                self.messages = messages.clone();
+                (self.messages, self.open) = (messages.clone(), VecDeque::new());
+                messages.iter().flat_map(|message| &message.content).for_each(|block| self.track_calls(block));
                 self.requests = requests.clone();
                 self.overflowed = false;
                 self.change_prefix(None);
@@ -73,7 +78,16 @@ impl History {
         }
     }
 
+    fn track_calls(&mut self, block: &Block) {
+        if let Block::ToolResult { tool_use_id, .. } = block {
+            let at = self.open.iter().position(|id| id == tool_use_id);
+            at.and_then(|at| self.open.remove(at));
+        }
+        self.open.extend(block.as_call().map(|call| call.id.clone()));
+    }
+
     fn push(&mut self, role: Role, block: Block) {
+        self.track_calls(&block);
         self.bytes += block.weight();
         match self.messages.last_mut() {
             Some(last) if last.role == role => last.content.push(block),
@@ -93,18 +107,7 @@ impl History {
 
     /// The last reply's calls that have no result yet.
     pub fn open_calls(&self) -> Vec<String> {
-        let Some(at) = self.messages.iter().rposition(|message| message.role == Role::Assistant) else {
-            return Vec::new();
-        };
-        let mut open: Vec<_> =
-            self.messages[at].content.iter().filter_map(Block::as_call).map(|call| call.id.clone()).collect();
-        for block in self.messages[at + 1..].iter().flat_map(|message| &message.content) {
-            let answers = |id: &String| matches!(block, Block::ToolResult { tool_use_id, .. } if tool_use_id == id);
-            if let Some(answered) = open.iter().position(answers) {
-                open.remove(answered);
-            }
-        }
-        open
+        self.open.iter().cloned().collect()
     }
 
     pub fn messages(&self) -> &[Message] {

@@ -1,6 +1,6 @@
 //! The points at which a mechanism can step into the loop.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{ops::ControlFlow, sync::Arc, time::SystemTime};
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -75,6 +75,8 @@ pub struct Call<'a> {
     pub(crate) advice: Option<Advice>,
     /// Tells the gate that a command is running, until the call is over however it ends.
     pub(crate) running: Option<CommandRunning>,
+    /// When it was let through, by the clock that files get their times from.
+    pub(crate) began: Option<SystemTime>,
     pub(super) tool: Arc<dyn AnyTool>,
 }
 

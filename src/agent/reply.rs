@@ -1,6 +1,7 @@
 //! Gets the model's next reply, and deals with each way in which one can fall short.
 
 use std::{
+    collections::HashSet,
     fmt::Display,
     mem,
     ops::ControlFlow::{self, Break, Continue},
@@ -127,7 +128,16 @@ impl Agent {
         self.turn.checked = Arc::downgrade(pool);
     }
 
-    fn take(&mut self, reply: Reply) -> ControlFlow<Outcome, Next> {
+    fn take(&mut self, mut reply: Reply) -> ControlFlow<Outcome, Next> {
+        // A server refuses a history in which two calls have one id, though it may have made them itself.
+        let mut ids = HashSet::new();
+        for (at, block) in reply.content.iter_mut().enumerate() {
+            if let Block::ToolUse(call) = block
+                && !ids.insert(call.id.clone())
+            {
+                call.id = format!("{}_{at}", call.id);
+            }
+        }
         match reply.stop {
             StopReason::Finished | StopReason::Paused => {
                 let calls: Vec<_> = reply.content.iter().filter_map(Block::as_call).cloned().collect();

@@ -75,6 +75,9 @@ pub struct Args {
     /// Let commands write here too (repeatable)
     #[arg(long, value_name = "DIR", global = true, help_heading = "Safety")]
     pub allow_write: Vec<PathBuf>,
+    /// Let commands read this hidden path, or reach this socket (repeatable)
+    #[arg(long, value_name = "PATH", global = true, help_heading = "Safety")]
+    pub allow_read: Vec<PathBuf>,
     /// Cut commands off from the network
     #[arg(long, global = true, help_heading = "Safety")]
     pub offline: bool,
@@ -221,6 +224,7 @@ impl Args {
             offline: self.offline,
             takes_up_schedules: self.prompt.is_none(),
             allow_write: self.allow_write.clone(),
+            allow_read: self.allow_read.clone(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt::Write, io, time::Duration};
 
 use goalgate::{
     config::{Dirs, Settings, Sources, Trust},
-    exec::{Executor, SandboxOptions, SandboxState},
+    exec::{Executor, Protection, SandboxOptions, SandboxState},
     model::{Models, probe},
     workspace::git_version,
 };
@@ -61,12 +61,31 @@ async fn try_a_command(sources: &Sources, settings: Option<Settings>, args: &Arg
     let executor =
         settings.and_then(|settings| Executor::new(&settings, sandbox)).map_err(|error| error.to_string())?;
     let state = match executor.sandbox_state() {
-        SandboxState::On => "bash runs in a Landlock sandbox",
+        SandboxState::On => "bash runs in the sandbox",
         SandboxState::Off => "bash runs with the sandbox turned off",
-        SandboxState::Unavailable => "bash runs with no sandbox, which needs Linux 5.19 or later with Landlock",
+        SandboxState::Unavailable => {
+            "bash runs with no sandbox, which needs Linux 5.19 or later with Landlock, or macOS"
+        }
     };
     match executor.run("true", &sources.folder, Duration::from_secs(30)).await.map_err(|error| error.to_string())? {
-        (0, _) => Ok(state.into()),
+        (0, _) => Ok(format!("{state}{}", protections(&executor))),
         (code, _) => Err(format!("`true` exited {code}; try --no-sandbox")),
     }
+}
+
+fn protections(executor: &Executor) -> String {
+    let lines = [
+        (Protection::Files, "writing outside the project, and reading credentials", "5.19"),
+        (Protection::Truncation, "emptying a file outside the project", "6.2"),
+        (Protection::Signals, "signalling your other processes", "6.12"),
+        (Protection::Sockets, "reaching the SSH agent, Docker, the session bus and tmux", "7.1"),
+    ];
+    let line = |(protection, what, since): (Protection, &str, &str)| {
+        if executor.enforces(protection) {
+            format!("\n  ✓ stops {what}")
+        } else {
+            format!("\n  ! doesn't stop {what}; that needs Linux {since}")
+        }
+    };
+    if executor.sandbox_state() == SandboxState::On { lines.map(line).concat() } else { String::new() }
 }

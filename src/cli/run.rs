@@ -77,6 +77,7 @@ fn go_to(args: &mut Args, picked: Picked) -> Result<(), Failure> {
         args.trust = false;
         args.yes = false;
         args.allow_write = Vec::new();
+        args.allow_read = Vec::new();
         args.report = None;
     }
     args.resume = Some(picked.id);

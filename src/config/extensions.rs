@@ -1,6 +1,10 @@
 //! Hooks and MCP servers, as Claude Code's files describe them.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 use serde::Deserialize;
 
@@ -53,6 +57,43 @@ pub struct HookCommand {
     /// The settings file that it came from.
     #[serde(skip)]
     pub file: String,
+    /// The project's files that it runs, with their digests when the settings were read.
+    #[serde(skip)]
+    pub scripts: Vec<(PathBuf, String)>,
+}
+
+const SCRIPT_EXTENSIONS: [&str; 10] = ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl"];
+
+fn digest_of(script: &Path) -> String {
+    text::digest(std::fs::read(script).unwrap_or_default())
+}
+
+impl HookCommand {
+    /// A file that a hook only reads or appends to, such as a log, is no script.
+    pub(super) fn note_scripts(&mut self, project: &Path) -> String {
+        let words = shlex::split(&self.command).into_iter().chain(self.args.clone()).flatten();
+        let place = |word: String| {
+            let word = word.replace("${CLAUDE_PROJECT_DIR}", ".").replace("$CLAUDE_PROJECT_DIR", ".");
+            project.join(word.trim_end_matches(';')).components().collect::<PathBuf>()
+        };
+        let is_script = |path: &PathBuf| {
+            let is_executable = path.metadata().is_ok_and(|file| file.permissions().mode() & 0o100 != 0);
+            let is_source =
+                path.extension().is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known));
+            path.starts_with(project) && path.is_file() && (is_executable || is_source)
+        };
+        self.scripts = words.map(place).filter(is_script).map(|path| (path.clone(), digest_of(&path))).collect();
+        self.scripts.iter().map(|(_, digest)| digest.as_str()).collect()
+    }
+
+    /// A script that is no longer as it was, in the project or in the worktree that the hook would run in.
+    pub fn changed_script(&self, project: &Path, folder: &Path) -> Option<&Path> {
+        let has_changed = |(path, digest): &&(PathBuf, String)| {
+            let copy = folder.join(path.strip_prefix(project).unwrap_or(path));
+            digest_of(path) != *digest || (copy.exists() && digest_of(&copy) != *digest)
+        };
+        self.scripts.iter().find(has_changed).map(|(path, _)| path.as_path())
+    }
 }
 
 /// What it means if a script can't start, times out, or exits with a code other than 0 and 2.
@@ -78,8 +119,18 @@ impl TryFrom<String> for Matcher {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        let text = text.replace(char::is_whitespace, " ");
         Ok(match text.trim() {
             "" | "*" => Self::All,
+            // A guard that is never called must not look like one that passes.
+            _ if text.starts_with(char::is_uppercase) && text.contains('(') && text.contains(" *")
+                || text.contains(":*)") =>
+            {
+                return Err(format!(
+                    "the matcher `{text}` can match no tool's name; put a rule like that under \"if\""
+                ));
+            }
+            _ if text.chars().all(|c| " ,|".contains(c)) => return Err(format!("the matcher `{text}` names no tool")),
             _ if text.chars().all(|c| c.is_alphanumeric() || " _-,|".contains(c)) => {
                 Self::Names(text.split(['|', ',']).map(|name| name.trim().to_owned()).collect())
             }
@@ -95,7 +146,7 @@ impl Matcher {
     pub fn matches(&self, tool: &str) -> bool {
         match self {
             Self::All => true,
-            Self::Names(names) => names.iter().any(|name| name == tool),
+            Self::Names(names) => names.iter().any(|name| name.eq_ignore_ascii_case(tool)),
             Self::Pattern(pattern) => pattern.is_match(tool),
         }
     }

@@ -19,6 +19,7 @@ use crate::{disk, text};
 pub struct SettingsFile {
     pub permissions: PermissionRules,
     pub allow_write: Vec<PathBuf>,
+    pub allow_read: Vec<PathBuf>,
     pub hooks: BTreeMap<String, Vec<HookGroup>>,
     pub mcp_servers: BTreeMap<String, McpServer>,
     pub prices: BTreeMap<String, Price>,
@@ -88,10 +89,17 @@ impl SettingsFile {
         Ok((file, content))
     }
 
+    /// Notes the project's files that each hook runs, as they are now. Returns all their digests.
+    pub fn note_hook_scripts(&mut self, project: &Path) -> String {
+        let hooks = self.hooks.values_mut().flatten().flat_map(|group| &mut group.hooks);
+        hooks.map(|hook| hook.note_scripts(project)).collect()
+    }
+
     /// What in a project's file needs trust.
     pub fn loosenings(&self) -> Vec<String> {
         let allowed = self.permissions.allow.iter().map(|rule| format!("allow {rule} without asking"));
         let writable = self.allow_write.iter().map(|path| format!("let commands write to {}", path.display()));
+        let readable = self.allow_read.iter().map(|path| format!("let commands read {}", path.display()));
         let priced = self.prices.keys().map(|model| format!("set the price of {model}"));
         let mut hooks = Vec::new();
         for (point, groups) in &self.hooks {
@@ -102,7 +110,7 @@ impl SettingsFile {
         }
         let servers =
             self.mcp_servers.iter().map(|(name, server)| format!("offer the MCP server {name}: {}", server.describe()));
-        allowed.chain(writable).chain(priced).chain(hooks).chain(servers).collect()
+        allowed.chain(writable).chain(readable).chain(priced).chain(hooks).chain(servers).collect()
     }
 
     /// Only the part that makes things stricter.
@@ -116,6 +124,7 @@ impl SettingsFile {
         self.permissions.ask.extend(project.permissions.ask);
         self.permissions.allow.extend(project.permissions.allow);
         self.allow_write.extend(project.allow_write);
+        self.allow_read.extend(project.allow_read);
         self.prices.extend(project.prices);
         self.mcp_servers.extend(project.mcp_servers);
         for (point, groups) in project.hooks {

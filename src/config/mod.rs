@@ -81,6 +81,8 @@ pub struct Settings {
     pub(crate) context_window: Option<u32>,
     /// Variables that commands must not inherit.
     pub(crate) withheld: Vec<&'static str>,
+    /// The names of the other variables that commands don't get.
+    pub(crate) secret_variables: Vec<String>,
     pub(crate) secrets: Secrets,
     pub(crate) file: SettingsFile,
     pub(crate) workflows: BTreeMap<String, String>,

@@ -7,8 +7,10 @@ use std::{
 
 use super::{
     ConfigError, DEFAULT_BLOCK_CAP, Dirs, Endpoint, Grant, KEY_NAMES, ModelChoice, ModelChoices, Provider, Secrets,
-    Settings, SettingsFile, Source, Trust, Variables, endpoint::EVALUATOR_URL, file, trust::IfUntrusted, variables,
+    Settings, SettingsFile, Source, Trust, Variables, endpoint::EVALUATOR_URL, file, secrets, trust::IfUntrusted,
+    variables,
 };
+use crate::disk::{self, is_dotenv};
 
 const PROJECT_FILES: [&str; 2] = [".goalgate/settings.json", ".mcp.json"];
 const PROJECT_WORKFLOWS: &str = ".goalgate/workflows";
@@ -40,10 +42,12 @@ impl Sources {
         let folder = folder.canonicalize().map_err(|error| ConfigError::file(folder, error))?;
         let mut files = Files::default();
         files.user = SettingsFile::read(&dirs.config.join("settings.json"), &mut files.notices)?.0;
+        files.user.note_hook_scripts(&folder);
         files.user_workflows = file::read_workflows(&dirs.config.join("workflows"))?;
         for name in PROJECT_FILES {
-            let (file, content) = SettingsFile::read(&folder.join(name), &mut files.notices)?;
-            files.grants.push(Grant::new(name, &content, file.loosenings(), IfUntrusted::Skip));
+            let (mut file, content) = SettingsFile::read(&folder.join(name), &mut files.notices)?;
+            let scripts = file.note_hook_scripts(&folder);
+            files.grants.push(Grant::new(name, &content, file.loosenings(), IfUntrusted::Skip).with_scripts(&scripts));
             files.project.push((name, file));
         }
         files.project_workflows = file::read_workflows(&folder.join(PROJECT_WORKFLOWS))?;
@@ -164,7 +168,13 @@ impl Sources {
         let variables = &self.variables;
         let block_cap = variables.number("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", 1, "a whole number, 1 or more")?;
         let passed = variables.text("GOALGATE_PASS_ENV").unwrap_or_default();
+        let passed: Vec<_> = passed.split([',', ' ']).collect();
+        let secrets = self.secrets();
+        for file in disk::entries(&self.folder).filter(|file| is_dotenv(&file.file_name())) {
+            secrets.learn_from(&file.path());
+        }
         Ok(Settings {
+            secret_variables: secrets::variables_to_withhold(&passed, [&self.dirs.home, &self.folder]),
             folder: self.folder.clone(),
             dirs: self.dirs.clone(),
             models: None,
@@ -172,8 +182,8 @@ impl Sources {
             block_cap: block_cap.unwrap_or(DEFAULT_BLOCK_CAP),
             repeat_limit: variables.number("GOALGATE_REPEAT_LIMIT", 2, "a whole number, 2 or more")?.unwrap_or(20),
             context_window: variables.number("GOALGATE_CONTEXT_WINDOW", 1000, "a number of tokens, 1000 or more")?,
-            withheld: KEY_NAMES.into_iter().filter(|name| !passed.split([',', ' ']).any(|p| p == *name)).collect(),
-            secrets: self.secrets(),
+            withheld: KEY_NAMES.into_iter().filter(|name| !passed.contains(name)).collect(),
+            secrets,
             file,
             workflows,
             notices: skipped.chain(self.files.notices.iter().cloned()).collect(),

@@ -18,6 +18,8 @@ pub struct Grant {
     pub effects: Vec<String>,
     pub(super) if_untrusted: IfUntrusted,
     digest: String,
+    /// That digest, a colon, and the digest of the scripts that its hooks run.
+    with_scripts: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +31,16 @@ pub enum IfUntrusted {
 
 impl Grant {
     pub(super) fn new(file: &str, content: &str, effects: Vec<String>, if_untrusted: IfUntrusted) -> Self {
-        Self { file: file.to_owned(), effects, if_untrusted, digest: text::digest(format!("{file}\0{content}")) }
+        let digest = text::digest(format!("{file}\0{content}"));
+        Self { file: file.to_owned(), effects, if_untrusted, with_scripts: digest.clone(), digest }
+    }
+
+    pub(super) fn with_scripts(self, digests: &str) -> Self {
+        if digests.is_empty() {
+            self
+        } else {
+            Self { with_scripts: format!("{}:{}", self.digest, text::digest(digests)), ..self }
+        }
     }
 }
 
@@ -63,12 +74,13 @@ impl Trust {
 
     /// Whether it is trusted as it is now.
     pub fn covers(&self, grant: &Grant) -> bool {
-        self.digests.contains(&grant.digest)
+        // The first release recorded no scripts, and its trust still holds.
+        self.digests.contains(&grant.with_scripts) || self.digests.contains(&grant.digest)
     }
 
     /// Trusts exactly these, for this run.
     pub fn accept(&mut self, grants: &[Grant]) {
-        self.digests = grants.iter().map(|grant| grant.digest.clone()).collect();
+        self.digests = grants.iter().map(|grant| grant.with_scripts.clone()).collect();
     }
 
     /// Keeps the trust for later runs.

@@ -19,6 +19,8 @@ pub struct Capture {
     tail: String,
     /// How much of the end is kept in memory, at the least.
     pub tail_bytes: usize,
+    /// What the command planted, and was undone when it ended.
+    pub undone: Vec<String>,
     bytes: usize,
     spill: Spill,
 }
@@ -33,7 +35,16 @@ impl Capture {
     pub fn new(secrets: Secrets, spill: Option<PathBuf>) -> Self {
         let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
         let spill = spill.map_or(Spill::Unwanted, Spill::NotYet);
-        Self { decoder, secrets, pending: String::new(), tail: String::new(), tail_bytes: TAIL_BYTES, bytes: 0, spill }
+        Self {
+            decoder,
+            secrets,
+            pending: String::new(),
+            tail: String::new(),
+            tail_bytes: TAIL_BYTES,
+            undone: Vec::new(),
+            bytes: 0,
+            spill,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {

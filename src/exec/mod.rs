@@ -1,10 +1,12 @@
 //! Running commands, and confining them.
 
 mod capture;
+mod planted;
 pub(crate) mod process;
 mod sandbox;
 
 use std::{
+    collections::HashMap,
     io,
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
@@ -15,11 +17,15 @@ use std::{
 
 pub(crate) use capture::Capture;
 use parking_lot::Mutex;
+use planted::Watch;
 pub(crate) use sandbox::Sandbox;
-pub use sandbox::{SandboxOptions, SandboxState};
+pub use sandbox::{Protection, SandboxOptions, SandboxState};
 use tokio::{io::AsyncReadExt, net::unix::pipe, process::Command};
 
-use crate::config::{ConfigError, Secrets, Settings};
+use crate::{
+    config::{ConfigError, Secrets, Settings},
+    text,
+};
 
 /// What `timeout(1)` exits with.
 const TIMED_OUT: i32 = 124;
@@ -27,7 +33,12 @@ const SHORT_TAIL: usize = 2000;
 
 /// Runs the worker's commands and the gate's checks alike.
 pub struct Executor {
+    /// goalgate's own keys, which no program gets.
     withheld: Vec<&'static str>,
+    /// The user's other secret variables, which the worker's commands and the checks don't get.
+    pub(crate) secret_variables: Vec<String>,
+    watches: Mutex<HashMap<PathBuf, Arc<Mutex<Watch>>>>,
+    displaced: PathBuf,
     pub(crate) secrets: Secrets,
     pub(crate) sandbox: Sandbox,
 }
@@ -70,14 +81,43 @@ impl Executor {
     /// An executor that keeps the settings' keys from commands. Every writable path must exist.
     pub fn new(settings: &Settings, mut options: SandboxOptions) -> Result<Self, ConfigError> {
         options.writable.extend(settings.file.allow_write.iter().cloned());
-        for path in &mut options.writable {
-            let full = settings.dirs.expand(path, &settings.folder);
-            let missing =
-                |error| ConfigError::file(&full, format!("{error}; a path that commands may write to must exist"));
-            *path = full.canonicalize().map_err(missing)?;
+        options.readable.extend(settings.file.allow_read.iter().cloned());
+        for (paths, verb) in [(&mut options.writable, "write to"), (&mut options.readable, "read")] {
+            for path in paths {
+                let full = settings.dirs.expand(path, &settings.folder);
+                let missing =
+                    |error| ConfigError::file(&full, format!("{error}; a path that commands may {verb} must exist"));
+                *path = full.canonicalize().map_err(missing)?;
+            }
         }
-        let sandbox = Sandbox::new(&settings.dirs, options);
-        Ok(Self { withheld: settings.withheld.clone(), secrets: settings.secrets.clone(), sandbox })
+        Ok(Self {
+            withheld: settings.withheld.clone(),
+            secret_variables: settings.secret_variables.clone(),
+            watches: Mutex::default(),
+            displaced: settings.dirs.project(&settings.folder).join("displaced"),
+            secrets: settings.secrets.clone(),
+            sandbox: Sandbox::new(&settings.dirs, &settings.folder, options),
+        })
+    }
+
+    /// Whether commands are stopped from doing this, on this system.
+    pub fn enforces(&self, protection: Protection) -> bool {
+        self.sandbox.enforces(protection)
+    }
+
+    /// What a model or a user is told of the variables that commands don't get.
+    pub(crate) fn withheld_in_words(&self) -> Option<String> {
+        let names = text::list(&self.secret_variables, 20);
+        (!names.is_empty()).then(|| {
+            format!("Commands don't get these variables, unless the user names them in GOALGATE_PASS_ENV: {names}.")
+        })
+    }
+
+    /// The user has allowed a file tool to write this.
+    pub(crate) fn allow_write(&self, path: &Path) {
+        for watch in self.watches.lock().values() {
+            watch.lock().allow(path);
+        }
     }
 
     /// Whether commands are confined.
@@ -135,6 +175,16 @@ impl Executor {
         command.arg("-c").arg(line).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         command.envs([("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")]);
         command.envs(variables.iter().cloned());
+        if confinement == Confinement::Sandboxed {
+            process::mark_as_ours(&mut command);
+            for name in &self.secret_variables {
+                command.env_remove(name);
+            }
+        }
+        let watched = (confinement == Confinement::Sandboxed && self.sandbox.state == SandboxState::On).then(|| {
+            let new = || Arc::new(Watch::new(folder, self.displaced.clone()).into());
+            Watched::begin(self.watches.lock().entry(folder.to_owned()).or_insert_with(new).clone())
+        });
         let tree = process::spawn(command).map_err(|error| {
             let remedy = match error.kind() {
                 io::ErrorKind::ArgumentListTooLong => "; write the long part to a file instead",
@@ -144,13 +194,35 @@ impl Executor {
             io::Error::new(error.kind(), format!("can't start bash in {}: {error}{remedy}", folder.display()))
         })?;
         let capture = Arc::new(Mutex::new(Capture::new(self.secrets.clone(), spill)));
-        Ok(Running { tree, pipe: pipe::Receiver::from_owned_fd(reader.into())?, capture })
+        Ok(Running { tree, watched, pipe: pipe::Receiver::from_owned_fd(reader.into())?, capture })
+    }
+}
+
+/// Undoes what a command has planted, however the command ends.
+struct Watched(Option<Arc<Mutex<Watch>>>);
+
+impl Watched {
+    fn begin(watch: Arc<Mutex<Watch>>) -> Self {
+        watch.lock().command_begins();
+        Self(Some(watch))
+    }
+
+    fn end(&mut self) -> Vec<String> {
+        self.0.take().map_or(Vec::new(), |watch| watch.lock().command_ends())
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        self.end();
     }
 }
 
 /// A command in flight. Dropping it ends the command and all that it started.
 pub(crate) struct Running {
     tree: process::ProcessTree,
+    /// Dropped after the command has been ended.
+    watched: Option<Watched>,
     pipe: pipe::Receiver,
     pub capture: Arc<Mutex<Capture>>,
 }
@@ -173,7 +245,8 @@ impl Running {
                 }
             }
         };
-        drop(self.tree);
+        self.tree.end().await;
+        let undone = self.watched.as_mut().map_or(Vec::new(), Watched::end);
         // Bounded by the largest pipe, since a process that escaped could write for ever.
         let mut capture = self.capture.lock();
         for _ in 0..16 {
@@ -184,6 +257,7 @@ impl Running {
             }
         }
         capture.finish();
+        capture.undone = undone;
         exit
     }
 }

@@ -5,17 +5,27 @@ use std::{
     os::unix::process::CommandExt,
     path::Path,
     process::Stdio,
-    sync::OnceLock,
-    time::Duration,
+    sync::{LazyLock, OnceLock},
+    time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group, setsid, test_kill_process_group};
+use rustix::process::{
+    Pid, Signal, getpgid, getpid, kill_process, kill_process_group, setsid, test_kill_process_group,
+};
 use tokio::process::{Child, Command};
 
 use crate::disk;
 
+/// How long a program has to tidy up, as git must remove its lock, between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+const GRACE_STEP: Duration = Duration::from_millis(5);
+
+/// A variable that marks this process's commands. One that has left its session is still found by it.
+static MARK: LazyLock<String> = LazyLock::new(|| format!("GOALGATE_RUN_{:016X}", fastrand::u64(..)));
+
 /// Reads `+PID` and `-PID` lines. The pipe closes only when goalgate is gone, however it went.
 const WATCHER: &str = r#"trap '' INT TERM HUP
+mark=$1
 live=' '
 while read -r line; do
   id=${line#?}
@@ -24,15 +34,32 @@ while read -r line; do
     *) case $live in *" $id "*) live="${live%% "$id" *} ${live#* "$id" }" ;; esac ;;
   esac
 done
-for id in $live; do kill -s KILL -- "-$id"; done
-for id in $live; do pkill -KILL -s "$id"; done"#;
+send() {
+  found=
+  for id in $live; do
+    kill -s "$1" -- "-$id" && found=yes
+    pkill "-$1" -s "$id" && found=yes
+  done
+  for file in $(grep -lsxz "$mark=1" /proc/[0-9]*/environ); do
+    id=${file#/proc/}
+    kill -s "$1" "${id%/environ}" && found=yes
+  done
+  [ "$found" ]
+}
+send TERM || exit
+for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 0.2; send 0 || exit; done
+send KILL"#;
 
 fn watcher() -> Option<&'static PipeWriter> {
     static PIPE: OnceLock<Option<PipeWriter>> = OnceLock::new();
     let start = || {
         let (reader, writer) = io::pipe().ok()?;
         let mut command = std::process::Command::new("/bin/sh");
-        command.args(["-c", WATCHER, "goalgate-watcher"]).env_clear().env("PATH", "/usr/bin:/bin").current_dir("/");
+        command
+            .args(["-c", WATCHER, "goalgate-watcher", &MARK])
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .current_dir("/");
         command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().ok()?;
         Some(writer)
     };
@@ -47,7 +74,12 @@ fn tell(mut watcher: &PipeWriter, sign: char, pid: Pid) {
     }
 }
 
-/// A child that leads a session of its own, with no terminal. Dropping it kills the session.
+/// Makes sure that nothing which the command starts outlives goalgate, even by `setsid`.
+pub fn mark_as_ours(command: &mut Command) {
+    command.env(&*MARK, "1");
+}
+
+/// A child that leads a session of its own, with no terminal. Dropping it ends the session.
 pub struct ProcessTree {
     pub child: Child,
     leader: Option<Pid>,
@@ -79,24 +111,75 @@ impl ProcessTree {
     }
 }
 
+impl ProcessTree {
+    /// Ends the session, and waits until it is gone or its grace is over.
+    pub async fn end(&mut self) {
+        let Some(leader) = self.leader else { return };
+        let began = Instant::now();
+        let mut is_alive = signal_session(leader, Signal::TERM);
+        while is_alive && began.elapsed() < GRACE {
+            tokio::time::sleep(GRACE_STEP).await;
+            let _ = self.child.try_wait();
+            is_alive = is_running(leader);
+        }
+        self.leader = None;
+        let_go(leader, is_alive);
+    }
+}
+
 impl Drop for ProcessTree {
     fn drop(&mut self) {
         let Some(leader) = self.leader else { return };
-        let _ = kill_process_group(leader, Signal::KILL);
-        // `timeout` and job control put children in groups of their own.
-        for pid in session_members(leader) {
-            let _ = kill_process_group(pid, Signal::KILL);
-            let _ = kill_process(pid, Signal::KILL);
+        if !signal_session(leader, Signal::TERM) {
+            return let_go(leader, false);
         }
-        if let Some(watcher) = watcher() {
-            tell(watcher, '-', leader);
+        let finish = move || {
+            let began = Instant::now();
+            while is_running(leader) && began.elapsed() < GRACE {
+                std::thread::sleep(GRACE_STEP * 10);
+            }
+            let_go(leader, true);
+        };
+        if std::thread::Builder::new().spawn(finish).is_err() {
+            let_go(leader, true);
         }
     }
 }
 
+/// Returns whether anything was there to get it. `timeout` and job control put children in groups of their own.
+fn signal_session(leader: Pid, signal: Signal) -> bool {
+    let members: Vec<_> = session_members(leader).collect();
+    for &pid in members.iter().filter(|&&pid| getpgid(Some(pid)) != Ok(leader)) {
+        let _ = kill_process(pid, signal);
+    }
+    kill_process_group(leader, signal).is_ok() || !members.is_empty()
+}
+
+fn is_running(leader: Pid) -> bool {
+    if cfg!(target_os = "linux") {
+        session_members(leader).next().is_some()
+    } else {
+        test_kill_process_group(leader).is_ok()
+    }
+}
+
+fn let_go(leader: Pid, may_be_alive: bool) {
+    if may_be_alive {
+        signal_session(leader, Signal::KILL);
+    }
+    if let Some(watcher) = watcher() {
+        tell(watcher, '-', leader);
+    }
+}
+
+/// Those that are still running. A zombie may wait long for whoever adopts it.
 fn session_members(leader: Pid) -> impl Iterator<Item = Pid> {
     let entries = disk::entries(Path::new("/proc"));
     let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
     // SAFETY: getsid only reads. rustix's wrapper assumes a non-zero answer, which kernel threads don't give.
-    pids.filter(move |pid| unsafe { libc::getsid(pid.as_raw_nonzero().get()) } == leader.as_raw_nonzero().get())
+    let members =
+        pids.filter(move |pid| unsafe { libc::getsid(pid.as_raw_nonzero().get()) } == leader.as_raw_nonzero().get());
+    members.filter(|pid| {
+        std::fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).is_ok_and(|stat| !stat.contains(") Z "))
+    })
 }

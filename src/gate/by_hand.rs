@@ -2,20 +2,12 @@
 //!
 //! Only the paths that a call is aimed at are looked at, so nothing is scanned and a build never counts.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::{Path, PathBuf},
-    time::SystemTime,
-};
+use std::{collections::BTreeMap, fs, path::Path, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::exam::tools::KNOWN;
-use crate::{
-    disk,
-    workspace::{self, change_time},
-};
+use crate::workspace::{self, change_time};
 
 const MOST_FILES: usize = 5000;
 const MOST_MATCHES: usize = 200;
@@ -36,27 +28,6 @@ struct HandEdit {
 pub fn is_installed(path: &Path) -> bool {
     let path = path.to_string_lossy();
     KNOWN.package_folders.iter().any(|folder| path.contains(folder))
-}
-
-/// The paths that a pattern with `*` in it stands for. Its plain last part needn't exist yet.
-pub fn expand(pattern: &Path) -> Vec<PathBuf> {
-    let mut paths = vec![PathBuf::new()];
-    for part in pattern {
-        let glob =
-            part.to_str().filter(|part| part.contains(['*', '?'])).and_then(|part| globset::Glob::new(part).ok());
-        paths = match glob.map(|glob| glob.compile_matcher()) {
-            Some(glob) => {
-                let entries = paths.iter().flat_map(|folder| disk::entries(folder));
-                entries
-                    .filter(|entry| glob.is_match(entry.file_name()))
-                    .map(|entry| entry.path())
-                    .take(MOST_MATCHES)
-                    .collect()
-            }
-            None => paths.iter().map(|folder| folder.join(part)).collect(),
-        };
-    }
-    paths
 }
 
 fn digest(path: &Path) -> Option<String> {

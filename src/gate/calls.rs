@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     goal::{CheckResult, GoalState},
-    shell::Script,
+    shell::{self, Script},
     text,
 };
 
@@ -135,6 +135,11 @@ impl Gate {
         self.after_commands().await;
     }
 
+    /// A file tool has written this file, with the user's leave if it needed that.
+    pub(crate) fn after_write(&self, path: &Path) {
+        self.executor.allow_write(path);
+    }
+
     /// The worker runs, or has run, this line in the project's own tree.
     pub(crate) fn note_run(&self, line: &str) {
         self.state.lock().candidates.note_run(line, self.root());
@@ -145,7 +150,7 @@ impl Gate {
 fn note_hand_edits(files: &mut TrackedFiles, patterns: &[PathBuf]) -> Result<(), GateError> {
     let (root, record) = (files.root.clone(), files.record.clone());
     let snapshots = files.snapshots()?;
-    let mut paths: Vec<_> = patterns.iter().flat_map(|pattern| by_hand::expand(pattern)).collect();
+    let mut paths: Vec<_> = patterns.iter().filter_map(|pattern| shell::expand(pattern)).flatten().collect();
     paths.retain(|path| {
         !path.strip_prefix(&root).is_ok_and(|inside| snapshots.holds(inside) || inside.starts_with(".git"))
     });

@@ -1,6 +1,6 @@
 //! Which checks are in force, and running them.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use super::{Gate, GateError, News, Permit, Tracker, runners, tracker::TreeState};
 use crate::{
@@ -116,6 +116,10 @@ impl Gate {
         capture.lock().tail_bytes = TALLY_BYTES;
         let exit = running.wait(limit).await;
         let mut result = CheckResult::new(command, exit.code(), capture.lock().tail(OUTPUT_TAIL));
+        let undone = mem::take(&mut capture.lock().undone);
+        for remark in undone {
+            self.notice(remark);
+        }
         result.tests = disk::blocking(move || Ok(runners::tally(capture.lock().kept()))).await.unwrap_or_default();
         if !result.passed() {
             result.note = self.explain_failure(&result, exit, limit);
@@ -135,7 +139,9 @@ impl Gate {
             Ok(found) => format!("the program was {found}"),
             Err(missing) => missing,
         };
-        format!("It ran in {}; {program}. {remark}", self.root().display()).trim_end().to_owned()
+        let withheld = self.executor.withheld_in_words().unwrap_or_default();
+        let sentences = [format!("It ran in {}; {program}.", self.root().display()), remark, withheld];
+        sentences.into_iter().filter(|sentence| !sentence.is_empty()).collect::<Vec<_>>().join(" ")
     }
 
     /// Where a check's program is, or that it is missing.

@@ -53,6 +53,7 @@ mod evidence;
 mod exam;
 mod found;
 mod host;
+mod made;
 mod outputs;
 mod record;
 mod review;
@@ -147,6 +148,8 @@ pub enum GateError {
     NothingToAccept,
     #[error("files have changed since they were checked: {0}; /goal resume checks them again")]
     ChangedSinceReview(String),
+    #[error("the working folder {} is gone; put it back, and go on with `goalgate --continue`", .0.display())]
+    NoFolder(PathBuf),
     #[error("{0}")]
     BadBase(String),
     #[error("{0}, so a model must judge it; set one up, or ask only for a check, as in \"`make test` exits 0\"")]
@@ -292,6 +295,10 @@ impl Gate {
         if let Some(tracker) = tracker.filter(|_| Switch::is_pending(&self.project.store())) {
             let _ = tracker.ready().await;
         }
+    }
+
+    pub(crate) fn require_folder(&self) -> Result<(), GateError> {
+        if self.root().is_dir() { Ok(()) } else { Err(GateError::NoFolder(self.root().to_owned())) }
     }
 
     pub(crate) fn time_left(&self) -> Option<Duration> {

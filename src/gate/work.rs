@@ -1,6 +1,7 @@
 //! What the worker has done for a goal, as its harness reports it.
 
 use std::{
+    path::Path,
     sync::Arc,
     time::{SystemTime, UNIX_EPOCH},
 };
@@ -8,6 +9,7 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
+use super::made::Made;
 use crate::goal::{CheckResult, CommandLog, CommandRun};
 
 const KEPT_DENIALS: usize = 100;
@@ -21,6 +23,8 @@ pub struct WorkLog(Arc<Shared>);
 struct Shared {
     work: Mutex<Work>,
     activity: Mutex<Activity>,
+    /// Unlike the rest, this outlasts a goal.
+    made: Mutex<Made>,
     /// Commands that have ended, and that the gate has yet to look at.
     endings: Mutex<Vec<CheckResult>>,
 }
@@ -95,6 +99,20 @@ impl WorkLog {
             endings.push(CheckResult::new(&run.command, run.exit_code, output));
         }
         self.lock().record_command(run);
+    }
+
+    /// Whether this session made the file, and nobody else has written it since.
+    pub(crate) fn made(&self, path: &Path) -> bool {
+        self.0.made.lock().has(path)
+    }
+
+    /// Whether a file of the user's has been moved into this folder.
+    pub(crate) fn has_users_file_under(&self, folder: &Path) -> bool {
+        self.0.made.lock().has_users_file_under(folder)
+    }
+
+    pub(crate) fn making(&self) -> MutexGuard<'_, Made> {
+        self.0.made.lock()
     }
 
     pub(super) fn take_endings(&self) -> Vec<CheckResult> {

@@ -175,7 +175,7 @@ impl Fitting {
             shown["before"] = before.outcome_json(self.room(most::EARLIER_OUTPUT));
         }
         if !check.note.is_empty() {
-            shown["note"] = text::head(&check.note, 300).into();
+            shown["note"] = text::head(&check.note, 700).into();
         }
         if check.found {
             shown["found"] = true.into();

@@ -6,6 +6,8 @@ mod progress;
 use std::{
     io::{self, Write},
     mem,
+    os::fd::AsFd,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 pub use closing::Closing;
@@ -13,9 +15,16 @@ use goalgate::{
     protocol::{Answer, Command, Event, Question},
     text,
 };
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::{Errno, retry_on_intr},
+};
 use tokio::sync::mpsc;
 
-use crate::{signals::Signals, view::Shown};
+use crate::{
+    signals::{self, Signals},
+    view::Shown,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
@@ -24,14 +33,32 @@ pub enum Style {
 }
 
 /// Prints a line in which no escape code survives. A closed pipe is no reason to fail.
-pub fn say(mut to: impl Write, line: &str) {
-    let _ = to.write_all(format!("{}\n", text::printable(line)).as_bytes());
+pub fn say(to: impl AsFd, line: &str) {
+    let _ = write_unless_stopped(to, format!("{}\n", text::printable(line)).as_bytes());
 }
 
 pub fn print_json(event: &Event) -> io::Result<()> {
     let mut line = serde_json::to_vec(event)?;
     line.push(b'\n');
-    io::stdout().write_all(&line)
+    write_unless_stopped(io::stdout(), &line)
+}
+
+/// A reader that has stalled, as `less` does, must not keep a signal from ending goalgate.
+fn write_unless_stopped(to: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+    static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+    while !bytes.is_empty() {
+        let patience = Timespec { tv_sec: 0, tv_nsec: if HAS_GIVEN_UP.load(Relaxed) { 0 } else { 500_000_000 } };
+        match poll(&mut [PollFd::new(&to, PollFlags::OUT)], Some(&patience)) {
+            Ok(0) if signals::is_stopping() => {
+                HAS_GIVEN_UP.store(true, Relaxed);
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+            Ok(0) | Err(Errno::INTR) => {}
+            // A pipe that is ready takes this much without waiting.
+            _ => bytes = &bytes[retry_on_intr(|| rustix::io::write(&to, &bytes[..bytes.len().min(libc::PIPE_BUF)]))?..],
+        }
+    }
+    Ok(())
 }
 
 /// Prints each event but the result, which is [`Closing`]'s.

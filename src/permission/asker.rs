@@ -63,9 +63,13 @@ impl Asker {
         self.has_goal.store(has_goal, Relaxed);
     }
 
+    pub fn has_goal(&self) -> bool {
+        self.has_goal.load(Relaxed)
+    }
+
     /// Asks about something that the user started. Returns `Yes` or `Always`, or else why not.
-    pub async fn ask(&self, question: Question) -> Result<Answer, String> {
-        self.decide(question, Approver::PersonOrFlag, self.audience.attended).await
+    pub async fn ask(&self, question: Question, approver: Approver) -> Result<Answer, String> {
+        self.decide(question, approver, self.audience.attended).await
     }
 
     /// Asks on an agent's behalf, if that agent may ask. A refusal is worded for it to read.

@@ -1,6 +1,8 @@
 //! The `PreToolUse` hook that refuses a call, asks about it, or lets it through.
 
 mod asker;
+mod outside;
+mod removal;
 mod rules;
 
 use std::{
@@ -10,7 +12,9 @@ use std::{
 
 pub use asker::{Approver, Asker, Audience};
 use async_trait::async_trait;
+use outside::Need;
 use parking_lot::RwLock;
+use removal::Removal;
 pub use rules::alias_of;
 use rules::{Access, Rule, RuleKind};
 
@@ -18,13 +22,14 @@ use crate::{
     agent::{Advice, Call, Effect, Hook},
     config::Settings,
     disk,
-    exec::{Confinement, Sandbox},
+    exec::{Confinement, Sandbox, SandboxState},
     protocol::{Answer, Question},
     shell::{Risk, Script, classify},
-    text,
+    text, workspace,
 };
 
 const OUTSIDE: &str = "Permission denied: path is outside the repository";
+const OWN_FOLDER: &str = "Permission denied: that is one of goalgate's own folders";
 /// Writing these could loosen the rules, or run code outside the sandbox later.
 const SENSITIVE: [&str; 4] = [".git", ".goalgate", ".mcp.json", ".env"];
 
@@ -44,6 +49,14 @@ pub struct Permissions {
     home: PathBuf,
     /// Whether there is a sandbox to leave.
     confines: bool,
+    /// Whether it confines files.
+    is_sandboxed: bool,
+    /// What the sandbox keeps from commands. It matters to file tools only in a folder that holds some of it.
+    hidden: Vec<PathBuf>,
+    /// goalgate's own folders.
+    own: [PathBuf; 2],
+    /// What commands may leave the sandbox for, for the rest of the session.
+    needs_met: RwLock<Vec<Need>>,
     /// Folders outside the workspace that file tools may read.
     readable: Vec<PathBuf>,
     /// Each of the user's skills is readable too, though it may be a link to somewhere else.
@@ -56,6 +69,13 @@ pub struct Permissions {
 impl Permissions {
     pub fn new(settings: &Settings, asker: Asker, sandbox: &Sandbox, readable: Vec<PathBuf>) -> Result<Self, String> {
         let home = settings.dirs.home.clone();
+        let real = |path: &Path| workspace::resolve(Path::new("/"), path).unwrap_or(path.to_owned());
+        let own = [&settings.dirs.config, &settings.dirs.data].map(|path| real(path));
+        let hidden = if real(&home).starts_with(&settings.folder) {
+            sandbox.hidden(&settings.folder).iter().map(|path| real(path)).collect()
+        } else {
+            own.to_vec()
+        };
         let rules = &settings.file.permissions;
         let parse = |texts: &[String], kind| -> Result<Vec<_>, _> {
             texts.iter().map(|text| Rule::parse(text, kind, &home)).collect()
@@ -67,6 +87,10 @@ impl Permissions {
             asker,
             home,
             confines: sandbox.confines(),
+            is_sandboxed: sandbox.state == SandboxState::On,
+            hidden,
+            own,
+            needs_met: RwLock::default(),
             readable,
             skills: settings.dirs.config.join("skills"),
         })
@@ -132,6 +156,10 @@ impl Permissions {
         let own = match real.strip_prefix(&folder) {
             Err(_) if access == Access::Read && self.is_readable(&real) => Ruling::Allow,
             Err(_) => Ruling::Deny(OUTSIDE.into()),
+            Ok(_) if access == Access::Edit && is_in(&self.own, &real, &folder) => Ruling::Deny(OWN_FOLDER.into()),
+            Ok(_) if is_in(&self.hidden, &real, &folder) && !self.is_readable(&real) => {
+                Ruling::Ask("it is among your credentials or personal files".into(), None)
+            }
             Ok(inside) if access == Access::Edit && (is_sensitive(&real) || is_sensitive(&named)) => {
                 let rule = format!("Edit(/{})", inside.display());
                 Ruling::Ask("the file controls git or goalgate, or holds keys".into(), Some(rule))
@@ -166,7 +194,8 @@ impl Permissions {
 
     /// Whether a search must pass over this file, since it couldn't be read without a word from the user.
     pub fn hides(&self, path: &Path, folder: &Path) -> bool {
-        self.deny.iter().chain(&self.ask).any(|rule| rule.matches_path(Access::Read, path, folder))
+        is_in(&self.hidden, path, folder)
+            || self.deny.iter().chain(&self.ask).any(|rule| rule.matches_path(Access::Read, path, folder))
     }
 
     async fn decide(&self, call: &Call<'_>, effect: &Effect, subject: &str) -> Result<(), String> {
@@ -179,9 +208,23 @@ impl Permissions {
             Effect::External => by_name(Ruling::Ask("it is an MCP server's tool".into(), Some(call.name.to_owned()))),
         };
         let leaves_sandbox = matches!(effect, Effect::Run(_, Confinement::Free)) && self.confines;
+        let need = leaves_sandbox.then(|| Need::of(subject)).flatten();
+        let leaves_sandbox = leaves_sandbox && need.is_none_or(|need| !self.needs_met.read().contains(&need));
+        let ruling = match (ruling, effect) {
+            (Ruling::Ask(..), Effect::Run(line, Confinement::Sandboxed)) if self.only_removes_safely(line, call) => {
+                Ruling::Allow
+            }
+            (Ruling::Ask(..), _) if need.is_some() && !subject.split(' ').any(outside::overwrites_a_remote) => {
+                Ruling::Allow
+            }
+            (ruling, _) => ruling,
+        };
         let (why, rule) = match (ruling, &call.advice) {
             (Ruling::Deny(result), _) => return Err(result),
-            _ if leaves_sandbox => ("it would run outside the sandbox".into(), None),
+            _ if leaves_sandbox => {
+                let purpose = need.map_or(String::new(), |need| format!(", to use {}", need.what()));
+                (format!("it would run outside the sandbox{purpose}"), need.map(|need| need.rule().to_owned()))
+            }
             (_, Some(Advice::Ask(why))) => (why.clone(), None),
             (Ruling::MustAsk(why), _) => (why, None),
             (Ruling::Ask(why, rule), None) => (why, rule),
@@ -192,15 +235,31 @@ impl Permissions {
         call.context.was_left_asking.store(true, Relaxed);
         let answer = self.asker.ask_for(call.context, question, approver).await;
         call.context.was_left_asking.store(false, Relaxed);
-        if answer? == Answer::Always {
-            self.allow.write().extend(rule.and_then(|rule| Rule::parse(&rule, RuleKind::Allows, &self.home).ok()));
+        match answer? {
+            Answer::Always if leaves_sandbox => self.needs_met.write().extend(need),
+            Answer::Always => {
+                self.allow.write().extend(rule.and_then(|rule| Rule::parse(&rule, RuleKind::Allows, &self.home).ok()))
+            }
+            Answer::Yes | Answer::No(_) => {}
         }
         Ok(())
     }
+
+    fn only_removes_safely(&self, line: &str, call: &Call<'_>) -> bool {
+        let (folder, work) = (&call.context.folder(), &call.context.work);
+        self.is_sandboxed && Removal { folder, home: &self.home, work, has_goal: self.asker.has_goal() }.is_safe(line)
+    }
+}
+
+/// Whether `path` is in one of these. A worktree, though it lies in the data folder, is not.
+fn is_in(folders: &[PathBuf], path: &Path, tree: &Path) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder) && !tree.starts_with(folder))
 }
 
 fn has_sensitive_part(path: &Path) -> bool {
-    path.iter().any(|part| SENSITIVE.iter().any(|name| part.eq_ignore_ascii_case(name)))
+    let is_claudes_settings =
+        path.parent().is_some_and(|folder| folder.ends_with(".claude")) && path.to_string_lossy().contains("settings");
+    is_claudes_settings || path.iter().any(|part| SENSITIVE.iter().any(|name| part.eq_ignore_ascii_case(name)))
 }
 
 #[async_trait]

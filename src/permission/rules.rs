@@ -64,7 +64,9 @@ pub enum Access {
 impl Rule {
     pub fn parse(text: &str, kind: RuleKind, home: &Path) -> Result<Self, String> {
         let bad = |why: &dyn Display| format!("the permission rule `{text}` can't be read: {why}");
-        let (tool, pattern) = match text.trim().split_once('(') {
+        // A rule pasted from a web page may hold a no-break space, and would then match nothing.
+        let plain = text.replace(char::is_whitespace, " ");
+        let (tool, pattern) = match plain.trim().split_once('(') {
             Some((tool, rest)) => {
                 (tool.trim(), rest.strip_suffix(')').ok_or_else(|| bad(&"it lacks its closing bracket"))?)
             }

@@ -1,6 +1,6 @@
 //! The session's task. It does one thing at a time with the lead, and stops it by dropping it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::{sync::mpsc, time::sleep};
 
@@ -15,6 +15,7 @@ use crate::{
     goal::{Limit, Phase},
     protocol::{Activity, Command, Event, Origin, Outcome, Status},
     store::prune_now_and_then,
+    text,
 };
 
 pub struct SessionActor {
@@ -71,8 +72,10 @@ impl SessionActor {
         Self { services, lead, intake, is_held: false }
     }
 
-    pub async fn serve(mut self) {
+    /// `cut_off` are the helpers that were running when the session's last process ended.
+    pub async fn serve(mut self, cut_off: BTreeMap<String, String>) {
         self.recover().await;
+        self.tell_of(cut_off);
         let mut next = None;
         loop {
             let action = match next.take() {
@@ -101,6 +104,18 @@ impl SessionActor {
         if !self.lead.history.open_calls().is_empty() {
             gate.after_crash().await;
             self.lead.answer_open_calls();
+        }
+    }
+
+    fn tell_of(&mut self, cut_off: BTreeMap<String, String>) {
+        let lines: Vec<_> =
+            cut_off.iter().map(|(name, doing)| format!("{name} ({})", text::brief(doing, 100))).collect();
+        if !lines.is_empty() {
+            let ended = text::list(&lines, 50);
+            self.lead.note(format!("[goalgate was restarted. These ended with it, and no result will come: {ended}]"));
+        }
+        for name in cut_off.into_keys() {
+            self.services.events.emit(Event::Helper { name, doing: None });
         }
     }
 
@@ -233,6 +248,7 @@ impl SessionActor {
             let outcome = Outcome::new(Status::Interrupted, "stopped before it was done");
             self.report(Outcome { text: self.lead.turn.text().into(), ..outcome });
         }
+        events.freeze_helpers();
         for extension in &self.intake.router.extensions {
             extension.close().await;
         }

@@ -67,8 +67,12 @@ pub fn confine(
     events: &Events,
     readable: Vec<PathBuf>,
 ) -> Result<(Arc<Executor>, Arc<Permissions>), SessionError> {
-    let sandbox =
-        SandboxOptions { off: !options.sandbox, offline: options.offline, writable: options.allow_write.clone() };
+    let sandbox = SandboxOptions {
+        off: !options.sandbox,
+        offline: options.offline,
+        writable: options.allow_write.clone(),
+        readable: options.allow_read.clone(),
+    };
     let executor = Executor::new(settings, sandbox)?;
     let audience = Audience { attended: options.attended, says_yes: options.yes, patience: options.ask_timeout };
     let permissions = Permissions::new(settings, Asker::new(events.clone(), audience), &executor.sandbox, readable);
@@ -141,7 +145,12 @@ impl Services {
     /// The system prompt of an agent with tools.
     fn worker_prompt(&self) -> String {
         let folder = self.settings.folder.display();
-        format!("{WORKER_PROMPT}\nProject folder: {folder} ({}){}", std::env::consts::OS, self.instructions().text)
+        let withheld = self.bash.executor.withheld_in_words().map_or(String::new(), |words| format!("\n{words}"));
+        format!(
+            "{WORKER_PROMPT}\nProject folder: {folder} ({}){withheld}{}",
+            std::env::consts::OS,
+            self.instructions().text
+        )
     }
 
     /// An agent with the hooks that all have, around its own.

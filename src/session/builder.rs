@@ -62,12 +62,13 @@ impl SessionBuilder {
     /// can rebuild what it shows.
     pub fn start_replaying(self, replay: impl FnMut(&Event)) -> Result<AgentSession, SessionError> {
         let mut parts = self.0;
-        let Stored { dir, log, restored, recent } = match &parts.options.reopen {
+        let Stored { dir, log, mut restored, recent } = match &parts.options.reopen {
             Some(which) => Stored::reopen(&mut parts.settings, which, replay)?,
             None => Stored::new(&parts.settings),
         };
         let (events, queue) = Events::new(log, parts.settings.secrets.clone());
         events.emit(Event::SessionStarted { id: dir.id.clone() });
+        let cut_off = std::mem::take(&mut restored.cut_off);
         let services = Arc::new(Services::new(parts, dir.clone(), restored, events)?);
         let mut history = History::default();
         for event in &recent {
@@ -82,7 +83,7 @@ impl SessionBuilder {
         };
         let inbox = services.lead.inbox.clone();
         let (commands, receiver) = mpsc::channel(COMMAND_QUEUE);
-        let task = tokio::spawn(async move { SessionActor::new(services, history, receiver).serve().await });
+        let task = tokio::spawn(async move { SessionActor::new(services, history, receiver).serve(cut_off).await });
         Ok(AgentSession { commands, last_command: 0.into(), events: queue, inbox, task: Some(task), opening })
     }
 }

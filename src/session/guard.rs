@@ -13,6 +13,7 @@ use crate::{
     gate::Gate,
     model::ToolUse,
     protocol::{Outcome, ToolOutput},
+    workspace::file_time_now,
 };
 
 pub struct Guard(pub Arc<Gate>);
@@ -44,6 +45,9 @@ impl Hook for Guard {
         if let Some(failure) = agent.context.events.log_failure() {
             return Break(Outcome::error(failure));
         }
+        if let Err(gone) = self.0.require_folder() {
+            return Break(Outcome::error(gone));
+        }
         self.0.spent_budget().map_or(Continue(()), |limit| Break(limit.into()))
     }
 
@@ -52,7 +56,7 @@ impl Hook for Guard {
             return Err(format!("Not run: {failure}"));
         }
         match call.effect() {
-            Effect::Internal | Effect::Read(_) => {}
+            Effect::Internal | Effect::Read(_) => return Ok(()),
             Effect::Write(path) if self.is_protected(call, &path)? => {
                 call.context.report_denial(&format!("{} {path}", call.name));
                 return Err(format!("Permission denied: {path} is protected, and must end as it began"));
@@ -63,11 +67,25 @@ impl Hook for Guard {
                 call.running = Some(self.0.before_command(line.as_deref()).await);
             }
         }
+        match call.effect() {
+            Effect::Write(path) => call.context.work.making().aim_at(&call.context.resolve(&path)?),
+            Effect::Run(line, _) => call.context.work.making().aim_line(&line, &call.context.folder()),
+            _ => {}
+        }
+        call.began = Some(file_time_now());
         Ok(())
     }
 
     async fn post_tool_use(&self, call: &Call<'_>, _: &mut ToolOutput) {
         self.note_run(call);
+        if let Some(began) = call.began {
+            call.context.work.making().note_call(began);
+        }
+        if let Effect::Write(path) = call.effect()
+            && let Ok(path) = call.context.resolve(&path)
+        {
+            self.0.after_write(&path);
+        }
     }
 
     async fn answered(&self, _: &ToolUse, _: &ToolOutput) {

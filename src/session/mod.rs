@@ -107,6 +107,8 @@ pub struct Options {
     pub takes_up_schedules: bool,
     /// More paths that commands may write to.
     pub allow_write: Vec<PathBuf>,
+    /// Paths that commands may read, though the sandbox would hide them.
+    pub allow_read: Vec<PathBuf>,
 }
 
 impl Default for Options {
@@ -120,6 +122,7 @@ impl Default for Options {
             offline: false,
             takes_up_schedules: false,
             allow_write: Vec::new(),
+            allow_read: Vec::new(),
         }
     }
 }

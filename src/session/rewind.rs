@@ -4,6 +4,7 @@ use super::assemble::Services;
 use crate::{
     agent::Agent,
     goal::{Change, ChangeKind},
+    permission::Approver,
     protocol::{Event, Format, Outcome, Question, lead_in},
     text,
 };
@@ -26,7 +27,7 @@ pub async fn confirm(services: &Services, round: u32) -> Result<Vec<Change>, Out
     }
     let plan = plan_of(&changes);
     let why = format!("it puts {} back to round {round}", text::count(changes.len(), "file"));
-    match services.permissions.asker.ask(Question::new(&plan, why)).await {
+    match services.permissions.asker.ask(Question::new(&plan, why), Approver::PersonOrFlag).await {
         Ok(_) => Ok(changes),
         Err(why) => Err(Outcome::refused(format!("Nothing was rewound. {why}\n{}", text::head_and_tail(&plan, 2000)))),
     }

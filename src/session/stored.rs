@@ -1,5 +1,7 @@
 //! A session's log, and the state that is rebuilt from it.
 
+use std::collections::BTreeMap;
+
 use super::Reopen;
 use crate::{
     config::Settings,
@@ -23,6 +25,8 @@ pub struct Stored {
 pub struct Restored {
     pub gate: SavedGate,
     pub todos: Vec<Todo>,
+    /// The jobs, teammates and workflows that were running when the process ended, and what each began with.
+    pub cut_off: BTreeMap<String, String>,
     /// The id of the last goal that the worker has replied under, and so was briefed on.
     pub briefed: Option<String>,
 }
@@ -32,6 +36,8 @@ impl Restored {
         let SavedGate { goal, work } = &mut self.gate;
         match (event, goal.as_mut().filter(|goal| goal.phase.is_active())) {
             (Event::Todos { todos }, _) => self.todos.clone_from(todos),
+            (Event::Helper { name, doing: Some(doing) }, _) => drop(self.cut_off.insert(name.clone(), doing.clone())),
+            (Event::Helper { name, doing: None }, _) => drop(self.cut_off.remove(name)),
             (Event::GoalStatus(now), _) => {
                 if goal.as_ref().is_none_or(|before| before.id != now.id) {
                     *work = Work::default();

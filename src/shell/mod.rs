@@ -8,3 +8,4 @@ mod word;
 
 pub use classify::{Risk, classify, without_dots};
 pub use parse::{Script, SimpleCommand};
+pub use places::expand;

@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{Script, SimpleCommand, classify::has_flag, without_dots};
+use crate::disk;
 
 impl Script {
     /// Each command, with the folder that it runs in if the line starts in `start`. Globs in it stay as they are.
@@ -34,6 +35,30 @@ impl Script {
         let redirected = self.writes.iter().map(|(target, commands)| join(folder_after(*commands), &target.text));
         redirected.chain(placed.iter().flat_map(|(command, folder)| aimed_at(command, folder))).collect()
     }
+}
+
+/// The paths that a pattern with `*` in it stands for; `None` if they are too many. Its plain parts needn't exist.
+pub fn expand(pattern: &Path) -> Option<Vec<PathBuf>> {
+    const MOST_MATCHES: usize = 2000;
+    let mut paths = vec![PathBuf::new()];
+    for part in pattern {
+        paths = match part.to_str().filter(|part| part.contains(['*', '?']) && part.len() < 256) {
+            Some(glob) => {
+                let glob = globset::Glob::new(glob).ok()?.compile_matcher();
+                let entries = paths.iter().flat_map(|folder| disk::entries(folder));
+                entries
+                    .filter(|entry| glob.is_match(entry.file_name()))
+                    .map(|entry| entry.path())
+                    .take(MOST_MATCHES + 1)
+                    .collect()
+            }
+            None => paths.iter().map(|folder| folder.join(part)).collect(),
+        };
+        if paths.len() > MOST_MATCHES {
+            return None;
+        }
+    }
+    Some(paths)
 }
 
 fn join(folder: &Path, path: &str) -> PathBuf {

@@ -3,7 +3,7 @@
 use std::{
     fs::{File, OpenOptions},
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::Path,
     sync::Arc,
 };
@@ -65,7 +65,11 @@ impl Log {
         if self.failure.is_some() {
             self.flush();
         }
-        self.failure.clone().or(self.sync_failure.clone())
+        let is_unlinked = self.file.as_ref().is_some_and(|file| file.metadata().is_ok_and(|file| file.nlink() == 0));
+        let vanished = || {
+            format!("the session's log {} has been deleted, so nothing more can be kept", self.session.log().display())
+        };
+        self.failure.clone().or(self.sync_failure.clone()).or_else(|| is_unlinked.then(vanished))
     }
 
     /// Takes the result of syncing [`Self::file`].

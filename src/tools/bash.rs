@@ -144,8 +144,12 @@ impl BashTool {
             }
             Exit::Code(_) => self.executor.sandbox.explain(text::tail(&report, 4000), exit.code()).map(str::to_owned),
         };
-        if let Some(remark) = remark {
+        let undone = mem::take(&mut capture.lock().undone);
+        for remark in remark.into_iter().chain(undone.iter().map(|undone| format!("[{undone}]"))) {
             content = format!("{}\n{remark}", content.trim_end());
+        }
+        for remark in undone {
+            context.events.for_session().emit(Event::notice(remark));
         }
         let command = context.events.mask(&text::head_and_tail(command, 1000));
         let ended_ms = epoch_ms(SystemTime::now());

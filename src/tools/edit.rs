@@ -86,6 +86,9 @@ fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>, Stri
         }
         _ => {}
     }
+    if matches.len().saturating_mul(new.len()) as u64 > files::LARGEST_EDIT {
+        return Err(format!("{} replacements would make it over {} MiB", matches.len(), files::LARGEST_EDIT >> 20));
+    }
     let mut edited = Vec::with_capacity(file.len());
     let mut copied = 0;
     let with_crlf = new.replace('\n', "\r\n");

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The largest file that is held in memory to be edited.
-const LARGEST_EDIT: u64 = 64 << 20;
+pub const LARGEST_EDIT: u64 = 64 << 20;
 const LARGEST_DIFFED: usize = 2 << 20;
 const DIFF_CHARACTERS: usize = 20_000;
 

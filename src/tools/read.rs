@@ -46,6 +46,9 @@ impl Tool for ReadFile {
         let page = disk::blocking(move || {
             // The digest comes first, so that a change in between counts as unseen.
             let digest = files::digest_of(&path)?;
+            if path.file_name().is_some_and(disk::is_dotenv) {
+                agent.events.secrets().learn_from(&path);
+            }
             let page = read_page(&path, input.offset.unwrap_or(1).max(1), input.limit.unwrap_or(DEFAULT_LINES).max(1))?;
             agent.seen.lock().insert(path, digest);
             Ok(page)

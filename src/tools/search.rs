@@ -22,6 +22,7 @@ use crate::{
 };
 
 const MOST_RESULTS: usize = 200;
+const LONGEST_GLOB: usize = 2000;
 const LONGEST_LINE: usize = 300;
 /// A file with a longer line than this is searched only up to it.
 const LINE_MEMORY: usize = 16 << 20;
@@ -137,6 +138,9 @@ impl Scope {
 }
 
 fn compile(pattern: &str) -> Result<GlobMatcher, String> {
+    if pattern.len() > LONGEST_GLOB {
+        return Err(format!("A glob may be {LONGEST_GLOB} bytes long at most; use a shorter one."));
+    }
     let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
     Ok(glob.map_err(|error| error.to_string())?.compile_matcher())
 }

@@ -133,6 +133,7 @@ impl Summary {
         self.progress.running = false;
         self.questions.clear();
         self.users_commands.clear();
+        self.helpers.clear();
         if let Some(goal) = self.goal.as_mut().filter(|goal| goal.phase == Phase::Working) {
             goal.phase = Phase::Paused;
         }

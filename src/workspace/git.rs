@@ -48,6 +48,8 @@ pub fn branch(folder: &Path) -> Option<String> {
 pub fn command(folder: &Path) -> Command {
     let mut git = Command::new("git");
     git.current_dir(folder).args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).stdin(Stdio::null());
+    // The repository may be another user's, as in a container.
+    git.args(["-c", "safe.directory=*"]);
     git
 }
 
@@ -70,4 +72,9 @@ pub fn head(folder: &Path) -> Option<String> {
     top(folder)?;
     let id = output(command(folder).args(["rev-parse", "--verify", "HEAD"])).ok()?;
     Some(String::from_utf8_lossy(&id).trim().to_owned())
+}
+
+/// The paths that a git command with `-z` prints.
+pub fn list(git: &mut Command) -> io::Result<Vec<PathBuf>> {
+    Ok(output(git)?.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(super::scan::path_from).collect())
 }

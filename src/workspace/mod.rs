@@ -27,7 +27,7 @@ pub(crate) use detour::{Detour, is_lock_file};
 pub use project::Project;
 pub(crate) use protect::{Author, Protected};
 pub(crate) use protected_set::ProtectedSet;
-pub(crate) use scan::{Kind, change_time, digest, next_file_time};
+pub(crate) use scan::{Kind, change_time, digest, file_time_now, is_cache, next_file_time};
 pub(crate) use snapshot::Snapshots;
 pub(crate) use store::{Difference, Edit, Objects, SnapshotId, SnapshotStore, Version};
 pub(crate) use switch::{Purpose, Switch};

@@ -87,7 +87,7 @@ impl ProtectedSet {
         for entry in disk::entries(folder) {
             let name = entry.file_name();
             let is_named = named.contains(&name.as_os_str());
-            if !is_named && (!is_in_reach || name == ".git" || scan::is_cache(&entry, &name)) {
+            if !is_named && (!is_in_reach || name == ".git" || scan::is_cache(&entry.path())) {
                 continue;
             }
             let path = entry.path();

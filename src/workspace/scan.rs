@@ -36,12 +36,10 @@ const CACHES: [&str; 20] = [
 ];
 
 /// Whether an entry is a cache that tools rebuild. The name comes first, so that a marker alone hides nothing.
-pub fn is_cache(entry: &DirEntry, name: &OsStr) -> bool {
-    match name.to_str() {
-        Some("target") => {
-            ["CACHEDIR.TAG", "../Cargo.toml", "../pom.xml"].iter().any(|sign| entry.path().join(sign).exists())
-        }
-        Some("venv" | "env") => entry.path().join("pyvenv.cfg").exists(),
+pub fn is_cache(path: &Path) -> bool {
+    match path.file_name().and_then(OsStr::to_str) {
+        Some("target") => ["CACHEDIR.TAG", "../Cargo.toml", "../pom.xml"].iter().any(|sign| path.join(sign).exists()),
+        Some("venv" | "env") => path.join("pyvenv.cfg").exists(),
         name => name.is_some_and(|name| CACHES.contains(&name)),
     }
 }
@@ -112,15 +110,6 @@ pub fn digest_as(path: &Path, kind: Kind) -> String {
     read().map_or_else(|error| error.to_string(), |()| format!("{:x}", hasher.finalize()))
 }
 
-/// Whether a file of this name holds a machine's own variables, and so perhaps keys.
-pub fn is_dotenv(name: &OsStr) -> bool {
-    name == ".env" || (name.as_bytes().starts_with(b".env.") && !is_sample(name))
-}
-
-pub fn is_sample(name: &OsStr) -> bool {
-    ["example", "sample", "template"].iter().any(|ending| name.as_bytes().ends_with(ending.as_bytes()))
-}
-
 pub fn is_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_ok_and(|kind| kind.is_dir())
 }
@@ -133,14 +122,19 @@ pub fn path_from(bytes: &[u8]) -> PathBuf {
 /// File times come from a coarse clock, so this waits for its next tick.
 pub fn next_file_time() -> SystemTime {
     let now = SystemTime::now();
-    #[cfg(target_os = "linux")]
-    loop {
-        let coarse = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
-        let coarse = SystemTime::UNIX_EPOCH + Duration::try_from(coarse).unwrap_or_default();
-        if coarse >= now || now.elapsed().is_err() {
-            break;
-        }
+    while file_time_now() < now && now.elapsed().is_ok() {
         std::thread::sleep(Duration::from_micros(500));
     }
     now
+}
+
+/// The time that a file would get if it were written now.
+pub fn file_time_now() -> SystemTime {
+    #[cfg(target_os = "linux")]
+    {
+        let coarse = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+        SystemTime::UNIX_EPOCH + Duration::try_from(coarse).unwrap_or_default()
+    }
+    #[cfg(not(target_os = "linux"))]
+    SystemTime::now()
 }

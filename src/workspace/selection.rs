@@ -9,6 +9,7 @@ use std::{
 };
 
 use super::{Project, git, rules::IgnoreRules, scan, tree::Layout};
+use crate::disk;
 
 /// Which of a folder's entries belong.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +75,7 @@ impl Selection {
             Reach::Modules => Some(if path.join("HEAD").exists() { Reach::GitDirectory } else { Reach::Modules }),
             _ if name == ".git" => Some(Reach::GitDirectory),
             _ if self.own.contains(&path) => None,
-            Reach::Unignored if !scan::is_cache(entry, name) && !self.rules.ignores(&path, true) => {
+            Reach::Unignored if !scan::is_cache(&entry.path()) && !self.rules.ignores(&path, true) => {
                 Some(Reach::Unignored)
             }
             Reach::Unignored | Reach::TrackedOnly => self.is_tracked(&path).then_some(Reach::TrackedOnly),
@@ -85,11 +86,11 @@ impl Selection {
     pub fn membership(&self, entry: &DirEntry, stored: &Path, reach: Reach) -> Membership {
         let name = stored.file_name().unwrap_or_default();
         let is_left_out =
-            || scan::is_dotenv(name) || scan::is_cache(entry, name) || self.rules.ignores(&entry.path(), false);
+            || disk::is_dotenv(name) || scan::is_cache(&entry.path()) || self.rules.ignores(&entry.path(), false);
         let belongs = match reach {
             _ if name == ".env" || name == ".git" => false,
             Reach::GitDirectory | Reach::Modules => name == "config",
-            Reach::Hooks => !scan::is_sample(name),
+            Reach::Hooks => !disk::is_sample(name),
             Reach::Unignored if !is_left_out() => true,
             Reach::Unignored | Reach::TrackedOnly => return self.membership_against_the_rules(entry, stored),
         };

@@ -172,7 +172,7 @@ impl Visit {
             } else {
                 selection.membership(&entry, &self.path.join(&name), self.reach)
             };
-            if membership == Membership::Out && scan::is_dotenv(&name) {
+            if membership == Membership::Out && disk::is_dotenv(&name) {
                 listing.dotenvs.push(self.path.join(&name));
             }
             if membership != Membership::Out

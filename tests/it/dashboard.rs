@@ -35,6 +35,7 @@ fn a_goal_is_blocked_asked_about_and_achieved() {
 #[test]
 fn the_modal_refuses_by_default_takes_a_note_and_can_allow_for_the_session() {
     let mut rig = Rig::new();
+    rig.sh("touch a b c");
     rig.script(["rm -f a", "rm -f b", "rm -f c", "rm -f c"].map(bash), []);
     let mut screen = Screen::dashboard(&rig);
     screen.enter("go");

@@ -129,7 +129,8 @@ fn going_nowhere_is_pointed_out_and_then_stopped() {
 fn the_report_is_fenced_masked_and_written_on_sigterm() {
     let mut rig = Rig::new();
     rig.script([write("new.txt", "x"), say("done"), bash("echo $$ > pid; sleep 600")], [])
-        .set("CI_TOKEN", "hunter2-hunter2");
+        .set("CI_TOKEN", "hunter2-hunter2")
+        .set("GOALGATE_PASS_ENV", "CI_TOKEN");
     let child =
         rig.start(&["--report", "../report.md", "/goal --check 'echo \"$CI_TOKEN\" \\`\\`\\`; false' it works"]);
     rig.wait_for_file("pid");

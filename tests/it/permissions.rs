@@ -42,6 +42,7 @@ fn a_project_can_tighten_at_once_and_loosen_once_trusted() {
     let rules = json!({"permissions": {"deny": ["Read(*.pem)", "Bash(uname *)"], "allow": ["Bash(rm -f a*)"]}});
     rig.put(".goalgate/settings.json", format!("\u{feff}{rules:#}").replace('\n', "\r\n"));
     rig.put("k.pem", "secret");
+    rig.sh("touch a b");
     let calls = || {
         [
             call("grep", json!({"pattern": "secret"})),
@@ -68,6 +69,7 @@ fn a_question_is_asked_on_a_plain_terminal_and_times_out_under_a_goal() {
     screen.see("Allow? [y/N]");
     assert_eq!((screen.enter("y").exit_code(), rig.get("README.md")), (0, None));
 
+    rig.put("x", "");
     rig.script([bash("rm -f x")], []);
     assert_eq!(Screen::open(&rig, &["--ask-timeout", "200ms", "/goal x"], (80, 24)).exit_code(), 0);
     assert_has(&rig.results()[0], &["nobody answered"]);
@@ -97,7 +99,9 @@ fn the_sandbox_confines_writes_and_hides_the_keys() {
         (vec!["exit_code=1", "exit_code=1", "Permission denied", "exit_code=0"], None)
     );
     assert_has(&results[0], &["--allow-write DIR"]);
-    assert_eq!(rig.results_of(&["--allow-write", ".."], [bash("touch ~/out")]), ["exit_code=0\n"]);
+    rig.put("../other/old", "");
+    let writes = [bash("touch ~/other/new"), bash("touch ~/.config/goalgate/settings.json")];
+    assert_eq!(starts(&rig.results_of(&["--allow-write", ".."], writes)), ["exit_code=0", "exit_code=1"]);
 
     let pnpm = [bash("touch $pnpm_config_store_dir/x"), bash("touch ~/.local/share/pnpm/program")];
     assert_eq!(starts(&rig.results_of(&[], pnpm)), ["exit_code=0", "exit_code=1"]);

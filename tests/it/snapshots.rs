@@ -39,7 +39,7 @@ fn ignore_rules_are_those_of_round_zero_and_keys_are_never_stored() {
     rig.put(".gitignore", "*.log\n");
     let work = "echo hidden.txt > .gitignore; echo x | tee hidden.txt a.log .env .git/hooks/pre-commit
         mkdir __pycache__; echo x > __pycache__/a";
-    rig.script([bash(work)], []).run(&["/goal x"]);
+    rig.script([bash(work)], []).run(&["--no-sandbox", "/goal x"]);
     assert_eq!(
         rig.judge()[0].facts()["files"],
         json!(["added .git/hooks/pre-commit", "changed .gitignore", "added hidden.txt"])
@@ -69,8 +69,11 @@ fn from_a_subfolder_a_rewind_removes_a_planted_hook_and_spares_the_users_ignored
         "mkdir sub; echo '*.db' > .gitignore; echo mine > sub/data.db; umask 077; echo key > sub/private; sleep 0.05",
     );
     rig.work.push("sub");
-    rig.script([bash("git add -f data.db; rm private; echo x > ../.git/hooks/pre-commit")], [])
-        .run(&["--yes", "/goal x"]);
+    rig.script([bash("git add -f data.db; rm private; echo x > ../.git/hooks/pre-commit")], []).run(&[
+        "--yes",
+        "--no-sandbox",
+        "/goal x",
+    ]);
     assert_eq!(rig.judge()[0].facts()["files"], json!(["added .git/hooks/pre-commit", "deleted private"]));
     rig.run(&["-c", "--yes", "/rewind 0"]);
     assert_eq!(

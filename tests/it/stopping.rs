@@ -22,6 +22,7 @@ fn a_pause_at_a_checks_question_loses_no_check() {
 #[test]
 fn a_new_goal_takes_the_old_question_away() {
     let mut rig = Rig::new();
+    rig.sh("touch first second");
     let mut screen = Screen::dashboard(rig.script([bash("rm -f first"), bash("rm -f second")], []));
     screen.enter("go").see("│ rm -f first");
     screen.enter("/goal something else").see("│ rm -f second");

@@ -4,6 +4,9 @@
 mod linux;
 mod paths;
 mod policy;
+mod private;
+#[cfg(any(test, not(target_os = "linux")))]
+mod seatbelt;
 
 use std::{
     collections::HashMap,
@@ -18,6 +21,16 @@ use tokio::process::Command;
 
 use crate::{config::Dirs, workspace::git};
 
+const REFUSALS: [&str; 7] = [
+    "Permission denied",
+    "permission denied",
+    "EACCES",
+    "Operation not permitted",
+    "failed to sign the data",
+    "could not read Username",
+    "Cannot connect to the Docker daemon",
+];
+
 /// Whether commands are confined.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,7 +40,7 @@ pub enum SandboxState {
     /// The user turned the sandbox off.
     #[default]
     Off,
-    /// This system has no Landlock.
+    /// This system has neither Landlock nor a Seatbelt that works.
     Unavailable,
 }
 
@@ -40,35 +53,34 @@ pub struct SandboxOptions {
     pub offline: bool,
     /// Paths that commands may write to, beside the tree and the package caches.
     pub writable: Vec<PathBuf>,
+    /// Paths that commands may read, and sockets that they may reach, though they are hidden by default.
+    pub readable: Vec<PathBuf>,
+}
+
+/// What the sandbox stops, where the system lets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protection {
+    /// Writing outside the project, and reading credentials.
+    Files,
+    /// Emptying a file outside the project.
+    Truncation,
+    /// Signalling a process that the command didn't start.
+    Signals,
+    /// Reaching the socket of an SSH agent, a container engine, the session bus or a terminal multiplexer.
+    Sockets,
 }
 
 /// One system's way of confining a process.
 trait Backend: Send + Sync {
-    fn can_confine_files(&self) -> bool;
+    fn enforces(&self, protection: Protection) -> bool;
 
     /// The command that runs `program` under `policy`. It may wrap the program in another.
     fn launch(&self, program: &str, policy: &Policy) -> io::Result<Command>;
 }
 
-/// For a system on which goalgate has no sandbox.
 #[cfg(not(target_os = "linux"))]
-#[derive(Default)]
-struct Native;
-
-#[cfg(not(target_os = "linux"))]
-impl Backend for Native {
-    fn can_confine_files(&self) -> bool {
-        false
-    }
-
-    fn launch(&self, program: &str, policy: &Policy) -> io::Result<Command> {
-        match policy.network {
-            Network::Open => Ok(Command::new(program)),
-            Network::Closed => Err(io::Error::other("--offline needs Linux")),
-        }
-    }
-}
-
+type Native = seatbelt::Seatbelt;
 #[cfg(target_os = "linux")]
 type Native = linux::Landlock;
 
@@ -76,6 +88,8 @@ pub struct Sandbox {
     pub state: SandboxState,
     options: SandboxOptions,
     dirs: Dirs,
+    /// What goalgate keeps for this project, such as long outputs.
+    project_data: PathBuf,
     backend: Box<dyn Backend>,
     /// A folder's policy is fixed by its first command, since a command could redirect `.git`.
     policies: Mutex<HashMap<PathBuf, Policy>>,
@@ -83,27 +97,60 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// Nothing is opened or made until the first command.
-    pub fn new(dirs: &Dirs, options: SandboxOptions) -> Self {
+    pub fn new(dirs: &Dirs, project: &Path, options: SandboxOptions) -> Self {
         let backend = Box::new(Native::default());
-        let state = match (options.off, backend.can_confine_files()) {
-            (true, _) => SandboxState::Off,
-            (false, false) => SandboxState::Unavailable,
-            (false, true) => SandboxState::On,
+        let state = if options.off {
+            SandboxState::Off
+        } else if backend.enforces(Protection::Files) {
+            SandboxState::On
+        } else {
+            SandboxState::Unavailable
         };
-        Self { state, options, dirs: dirs.clone(), backend, policies: Mutex::default() }
+        Self {
+            state,
+            options,
+            dirs: dirs.clone(),
+            project_data: dirs.project(project),
+            backend,
+            policies: Mutex::default(),
+        }
     }
 
     pub fn confines(&self) -> bool {
         self.state == SandboxState::On || self.options.offline
     }
 
+    pub fn enforces(&self, protection: Protection) -> bool {
+        self.state == SandboxState::On && self.backend.enforces(protection)
+    }
+
+    fn without_reopened(&self, mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+        paths.retain(|path| !self.options.readable.contains(path.canonicalize().as_ref().unwrap_or(path)));
+        paths
+    }
+
+    /// What can't be read from this folder.
+    pub fn hidden(&self, folder: &Path) -> Vec<PathBuf> {
+        self.without_reopened(private::hidden(&self.dirs, folder))
+    }
+
     fn policy_for(&self, folder: &Path) -> Policy {
         let files = || {
+            let home = &self.dirs.home;
             let own = [Some(folder.to_owned()), git::common_directory(folder)].into_iter().flatten();
-            let writable = own.chain(self.options.writable.iter().cloned()).chain(paths::shared(&self.dirs.home));
-            // Skills may bring scripts.
-            let revealed = vec![self.dirs.config.join("skills")];
-            FilePolicy { writable: writable.collect(), hidden: vec![self.dirs.config.clone()], revealed }
+            let writable = own.chain(self.options.writable.iter().cloned()).chain(paths::shared(home));
+            // A program must be readable to be run, and some people keep theirs under `Documents`.
+            let programs = std::env::var_os("PATH").map_or(Vec::new(), |path| std::env::split_paths(&path).collect());
+            let programs = programs.into_iter().filter(|folder| folder.starts_with(home) && folder.ends_with("bin"));
+            let mut revealed = [private::revealed(&self.dirs), self.options.readable.clone()].concat();
+            revealed.extend(programs.chain([self.project_data.clone()]));
+            FilePolicy {
+                writable: writable.filter_map(|path| path.canonicalize().ok()).collect(),
+                hidden: self.hidden(folder),
+                revealed,
+                closed_sockets: self.without_reopened(private::sockets(home)),
+                home: home.canonicalize().unwrap_or(home.clone()),
+            }
         };
         let network = if self.options.offline { Network::Closed } else { Network::Open };
         Policy { files: (self.state == SandboxState::On).then(files), network }
@@ -130,10 +177,13 @@ impl Sandbox {
             && says(&["Network is unreachable", "ENETUNREACH", "resolve host", "name resolution", "EAI_AGAIN"])
         {
             Some("[The network is off: goalgate was started with --offline.]")
-        } else if self.state == SandboxState::On && says(&["Permission denied", "permission denied", "EACCES"]) {
+        } else if self.enforces(Protection::Signals) && says(&["kill"]) && says(&["Operation not permitted", "EPERM"]) {
+            Some("[A command can signal only what it started itself. To end a job of your own, use job_stop.]")
+        } else if self.state == SandboxState::On && says(&REFUSALS) {
             Some(
-                "[This may be the sandbox: commands write only to the workspace, temporary folders and package caches. \
-                 The user can start goalgate with --allow-write DIR, or you can ask with outside_sandbox: true.]",
+                "[This may be the sandbox: commands write only to the workspace, temporary folders and package caches, and \
+                 can't use the user's credentials, SSH agent or Docker. Ask with outside_sandbox: true, or the user can \
+                 start goalgate with --allow-write DIR or --allow-read PATH.]",
             )
         } else {
             None

@@ -22,9 +22,14 @@ const SYSTEM: [&str; 11] = [
 const UNDER_CACHE_HOME: [&str; 9] =
     ["pip", "uv", "go-build", "pnpm", "yarn", "node-gyp", "node/corepack", "pypoetry", "pre-commit"];
 
-const UNDER_GRADLE_HOME: [&str; 5] = ["caches", "wrapper", "native", "daemon", ".tmp"];
+const UNDER_GRADLE_HOME: [&str; 8] =
+    ["jdks", "notifications", "workers", "caches", "wrapper", "native", "daemon", ".tmp"];
 
-const CACHE_VARIABLES: [&str; 7] = [
+const CACHE_VARIABLES: [&str; 11] = [
+    "BUN_INSTALL_CACHE_DIR",
+    "DENO_DIR",
+    "CCACHE_DIR",
+    "YARN_CACHE_FOLDER",
     "npm_config_cache",
     "NPM_CONFIG_CACHE",
     "PIP_CACHE_DIR",
@@ -36,7 +41,7 @@ const CACHE_VARIABLES: [&str; 7] = [
 
 const PNPM_STORE_VARIABLES: [&str; 2] = ["pnpm_config_store_dir", "npm_config_store_dir"];
 
-fn variable(name: &str) -> Option<PathBuf> {
+pub fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
@@ -75,12 +80,25 @@ pub fn shared(home: &Path) -> Vec<PathBuf> {
     folders.push(pnpm_store(home));
     folders.extend(UNDER_CACHE_HOME.map(|name| cache.join(name)));
     folders.extend(CACHE_VARIABLES.into_iter().chain(PNPM_STORE_VARIABLES).filter_map(variable));
-    if gradle.is_dir() {
-        folders.extend(UNDER_GRADLE_HOME.map(|name| gradle.join(name)));
-    }
-    // `~/go` is in plain sight, so it is made only for those who have Go.
-    if which::which("go").is_ok() {
-        folders.extend(["pkg/mod", "pkg/sumdb"].map(|name| under("GOPATH", "go").join(name)));
+    // Some of these are in plain sight, so each is made only for those who have its program.
+    let by_program = [
+        ("go", ["pkg/mod", "pkg/sumdb"].map(|name| under("GOPATH", "go").join(name)).to_vec()),
+        (
+            "java",
+            UNDER_GRADLE_HOME
+                .iter()
+                .map(|name| gradle.join(name))
+                .chain([".m2/repository", ".m2/wrapper"].map(|name| home.join(name)))
+                .collect(),
+        ),
+        ("bun", vec![under("BUN_INSTALL", ".bun").join("install/cache")]),
+        ("deno", vec![cache.join("deno")]),
+        ("ccache", vec![cache.join("ccache")]),
+    ];
+    let mut if_there = vec![home.join(".ccache"), home.join("Library/Caches")];
+    if_there.extend(variable("XDG_RUNTIME_DIR").map(|runtime| runtime.join("ccache-tmp")));
+    for (program, caches) in by_program {
+        if which::which(program).is_ok() { &mut folders } else { &mut if_there }.extend(caches);
     }
     // These lie beside programs that the user runs, so only the files themselves are granted.
     let files = [
@@ -98,7 +116,7 @@ pub fn shared(home: &Path) -> Vec<PathBuf> {
 
     let mut paths = folders;
     paths.extend(files);
-    paths.push(home.join(".m2/repository"));
+    paths.extend(if_there);
     paths.extend(SYSTEM.map(PathBuf::from));
     paths.extend(variable("TMPDIR"));
     paths

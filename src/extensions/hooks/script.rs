@@ -66,7 +66,9 @@ pub struct Invocation {
 impl Invocation {
     pub async fn run(&self, hook: &HookCommand) -> HookOutput {
         let (mut answer, failure) = match self.execute(hook).await {
-            Ok(output) => read(&output),
+            Ok(output) => {
+                read(&output, hook.on_failure == OnFailure::Block && self.point != HookPoint::UserPromptSubmit)
+            }
             Err(failure) => (HookOutput::default(), Some(failure)),
         };
         if let Some(failure) = failure {
@@ -102,6 +104,12 @@ impl Invocation {
     }
 
     async fn execute(&self, hook: &HookCommand) -> Result<Output, String> {
+        if let Some(script) = hook.changed_script(&self.project, self.folder_for(hook)) {
+            return Err(format!(
+                "was not run, since {} has changed; read it, then restart goalgate and trust it",
+                script.display()
+            ));
+        }
         let usual = if self.point == HookPoint::UserPromptSubmit { PROMPT_TIMEOUT } else { TIMEOUT };
         let limit = hook.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(usual);
         let mut tree = process::spawn(self.command(hook)).map_err(|error| format!("can't start: {error}"))?;
@@ -138,7 +146,7 @@ async fn feed(stdin: Option<ChildStdin>, input: &Value) {
 }
 
 /// What a script that ended said, and how it failed if it did.
-fn read(Output { status, stdout, stderr }: &Output) -> (HookOutput, Option<String>) {
+fn read(Output { status, stdout, stderr }: &Output, is_a_guard: bool) -> (HookOutput, Option<String>) {
     let printed = text::decode(stdout);
     let complaint = text_in(&text::decode(stderr).into());
     let json: Value = serde_json::from_str(&printed).ok().filter(Value::is_object).unwrap_or_default();
@@ -149,6 +157,8 @@ fn read(Output { status, stdout, stderr }: &Output) -> (HookOutput, Option<Strin
         answer.block = Some(reason.or(complaint).unwrap_or(NO_REASON.into()));
     } else if !status.success() {
         failure = Some(format!("failed ({status}): {}", text::brief(&complaint.unwrap_or_default(), 300)));
+    } else if json.is_null() && printed.contains('{') && (is_a_guard || printed.contains("\"decision\"")) {
+        failure = Some(format!("printed something other than just a JSON object: {}", text::brief(&printed, 200)));
     } else if json.is_null() {
         answer.plain = text_in(&printed.into());
     }

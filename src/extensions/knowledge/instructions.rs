@@ -1,6 +1,7 @@
 //! `AGENTS.md`, else `CLAUDE.md`: the user's own, then those from the repository's root down.
 
 use std::{
+    collections::HashSet,
     fmt::Write,
     path::{Path, PathBuf},
 };
@@ -8,6 +9,8 @@ use std::{
 use crate::{disk, text, workspace};
 
 const LONGEST_FILE: usize = 40_000;
+/// Bytes of all the files together.
+const MOST_IN_ALL: usize = 200_000;
 const DEEPEST_IMPORT: usize = 4;
 
 #[derive(Default)]
@@ -16,7 +19,8 @@ pub struct Instructions {
     pub text: String,
     /// What the user should be told.
     pub complaints: Vec<String>,
-    seen: Vec<PathBuf>,
+    seen: HashSet<PathBuf>,
+    is_full: bool,
 }
 
 impl Instructions {
@@ -47,7 +51,8 @@ impl Instructions {
         let Some(real) = path.canonicalize().ok().filter(|real| real.is_file() && !self.seen.contains(real)) else {
             return;
         };
-        if !real.starts_with(boundary) || real.ends_with(".env") {
+        if !real.starts_with(boundary) || [path, &real].iter().any(|path| path.file_name().is_some_and(disk::is_dotenv))
+        {
             let why = "it leads outside the repository, or to its keys.";
             return self.complaints.push(format!("{} is skipped: {why}", path.display()));
         }
@@ -55,10 +60,17 @@ impl Instructions {
             Ok(content) => text::with_lf(&content.unwrap_or_default()),
             Err(error) => return self.complaints.push(format!("{} is skipped: {error}", path.display())),
         };
-        self.seen.push(real);
+        self.seen.insert(real);
         let kept = text::head(&content, LONGEST_FILE);
         if kept.len() < content.len() {
             self.complaints.push(format!("Only the first {LONGEST_FILE} characters of {} are used.", path.display()));
+        }
+        if self.text.len() + kept.len() > MOST_IN_ALL {
+            if !std::mem::replace(&mut self.is_full, true) {
+                let limit = format!("instructions and their imports may hold {} kB in all", MOST_IN_ALL / 1000);
+                self.complaints.push(format!("{} is skipped, and any others that don't fit: {limit}.", path.display()));
+            }
+            return;
         }
         let _ = write!(self.text, "\n\nInstructions from {}:\n{}", path.display(), kept.trim());
         if depth == DEEPEST_IMPORT {

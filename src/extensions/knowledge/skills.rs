@@ -24,6 +24,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 const LONGEST_BODY: usize = 50_000;
 /// The descriptions share this much of the prompt.
 const INDEX_CHARACTERS: usize = 20_000;
+const MOST_LISTED: usize = 300;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -108,8 +109,15 @@ impl Extension for Skills {
     fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, lead: &Arc<Context>) {
         let offered = self.skills.iter().filter(|(_, skill)| skill.for_model);
         let room = (INDEX_CHARACTERS / self.skills.len().max(1)).max(60);
-        let index: String =
-            offered.map(|(name, skill)| format!("\n- {name}: {}", text::brief(&skill.about, room))).collect();
+        if offered.clone().count() > MOST_LISTED {
+            let text =
+                format!("Only the first {MOST_LISTED} skills are listed for the model. The rest still work as /NAME.");
+            lead.events.emit(Event::notice(text));
+        }
+        let index: String = offered
+            .take(MOST_LISTED)
+            .map(|(name, skill)| format!("\n- {name}: {}", text::brief(&skill.about, room)))
+            .collect();
         if !index.is_empty() {
             let _ = write!(system, "\n\nSkills, for load_skill:{index}");
         }

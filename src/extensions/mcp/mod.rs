@@ -28,6 +28,8 @@ use crate::{
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_TOOLS: usize = 500;
+/// They are sent with every request.
+const MOST_TOOL_BYTES: usize = 400_000;
 
 struct Server {
     name: String,
@@ -117,6 +119,15 @@ impl Mcp {
                     ));
                 }
             }
+        }
+        let bytes: usize =
+            new.iter().map(|remote| remote.spec.description.len() + remote.spec.input_schema.to_string().len()).sum();
+        if bytes > MOST_TOOL_BYTES {
+            return Err(format!(
+                "its tools' descriptions take {} kB, and the limit is {}",
+                bytes / 1000,
+                MOST_TOOL_BYTES / 1000
+            ));
         }
         for remote in new {
             self.tools.add(remote);

@@ -22,7 +22,7 @@ use crate::{
     agent::{Context, Events, Extension, Hook, Reaction, ShownHelpers, Spawner, Stop, Stopping, ToolRegistry},
     exec::Executor,
     gate::Gate,
-    permission::Permissions,
+    permission::{Approver, Permissions},
     protocol::{Event, Origin, Outcome, PlanView, Question, Stage, TaskView},
     store::shared::Lease,
     workspace::Project,
@@ -179,7 +179,7 @@ impl Team {
         let changes = self.worktrees.changes(name).await;
         if !changes.trim().is_empty() {
             let why = format!("removing the worktree {name} loses these changes");
-            self.permissions.asker.ask(Question::new(changes, why)).await?;
+            self.permissions.asker.ask(Question::new(changes, why), Approver::PersonOrFlag).await?;
         }
         self.worktrees.remove(name).await
     }
