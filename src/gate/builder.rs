@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::{Attribution, CandidateChecks, Gate, Host, State, Work, WorkLog};
+use super::{Attribution, CandidateChecks, Checkpoints, Gate, Host, State, Work, WorkLog};
 use crate::{
     config::{ConfigError, Settings},
     exec::{Executor, SandboxOptions},
@@ -91,7 +91,9 @@ impl<'a> GateBuilder<'a> {
         }
         *work.lock() = saved.work;
         let goals = goals.unwrap_or_else(|| project.data("goals"));
+        let checkpoints = Checkpoints::new(project.clone(), goals.clone());
         Ok(Gate {
+            checkpoints,
             controller,
             project,
             goals,

@@ -30,7 +30,7 @@ impl Gate {
     }
 
     pub(super) async fn wait_for_round_0(&self, tracker: &Tracker) {
-        if let Err(GateError::NoSnapshots(why)) = tracker.ready().await
+        if let Err(GateError::NoSnapshots(why)) = self.explaining_a_wait(tracker.ready()).await
             && !mem::replace(&mut self.state.lock().told_of_no_snapshots, true)
         {
             self.notice(format!(
@@ -46,8 +46,10 @@ impl Gate {
 
     /// Nothing may change the tree before round 0 is recorded. `aimed_at` are the files that are about to be edited.
     pub(crate) async fn before_change(&self, aimed_at: Vec<PathBuf>) {
-        let Some(tracker) = self.active_tracker() else { return };
+        let Some(tracker) = self.active_tracker() else { return self.take_checkpoint(None).await };
         self.wait_for_round_0(&tracker).await;
+        let is_fresh = self.state.lock().is_round_0_fresh;
+        self.take_checkpoint(is_fresh.then(|| tracker.clone())).await;
         self.work.lock().has_begun = true;
         let aimed_at: Vec<_> =
             aimed_at.into_iter().filter(|path| path.starts_with(self.root()) || by_hand::is_installed(path)).collect();
@@ -68,6 +70,8 @@ impl Gate {
                 tracker.with_outputs(TrackedFiles::look_at_outputs).await;
             }
             self.before_change(aimed_at).await;
+        } else {
+            self.before_change(Vec::new()).await;
         }
         self.work.command_running()
     }

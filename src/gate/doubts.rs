@@ -148,16 +148,21 @@ impl Gate {
         };
         let run = self.on_other_tree(tracker, old_exam, self.run_check(&replay.line, terms.check_time_limit())).await;
         self.host.hear(News::Checking);
-        Ok(run?.0)
+        let ((run, _), remarks) = run?;
+        for remark in remarks {
+            self.notice(remark);
+        }
+        Ok(run)
     }
 
-    /// Does `work` with the tree switched to the snapshot that `other` makes from the present one.
+    /// Does `work` with the tree switched to the snapshot that `other` makes from the present one. Also says what
+    /// became of any file that was edited meanwhile.
     pub(super) async fn on_other_tree<T>(
         &self,
         tracker: &Tracker,
         other: impl FnOnce(&mut TrackedFiles, &SnapshotId) -> Result<SnapshotId, GateError> + Send + 'static,
         work: impl Future<Output = T>,
-    ) -> Result<T, GateError> {
+    ) -> Result<(T, Vec<String>), GateError> {
         // If this is dropped, the tuple switches back before it lets go of the files.
         let mut switched = tracker
             .hold(|files| {
@@ -173,8 +178,7 @@ impl Gate {
             files.absorb_outputs();
             remarks
         });
-        remarks.await?.into_iter().for_each(|remark| self.notice(remark));
-        Ok(done)
+        Ok((done, remarks.await?))
     }
 }
 

@@ -12,7 +12,10 @@ use crate::{
     shell::{Script, SimpleCommand},
 };
 
-const CANT_START: [&str; 5] = [
+const CANT_START: [&str; 8] = [
+    "] Error 127",
+    "] Error 126",
+    "with exit code 127",
     "Missing script:",
     "No rule to make target",
     "no such command",

@@ -17,6 +17,8 @@ pub struct Made {
     replaced: BTreeSet<PathBuf>,
     /// Where the user's files have been moved to.
     moved_to: BTreeSet<PathBuf>,
+    /// Files that a checkpoint held as they were, when a tool was last aimed at them.
+    restorable: BTreeSet<PathBuf>,
 }
 
 impl Made {
@@ -36,8 +38,19 @@ impl Made {
         self.moved_to.iter().any(|path| path.starts_with(folder) && path != folder)
     }
 
-    /// Call it before a file is edited.
-    pub fn aim_at(&mut self, path: &Path) {
+    /// Whether the file that a tool is aimed at may be written over unseen, since nothing of the user's would be lost.
+    pub fn may_overwrite(&self, path: &Path) -> bool {
+        self.restorable.contains(path) || self.has(path)
+    }
+
+    /// Call it before a file tool writes.
+    pub fn aim_tool_at(&mut self, path: &Path, can_restore: bool) {
+        self.aim_at(path);
+        self.restorable.remove(path);
+        self.restorable.extend(can_restore.then(|| path.to_owned()));
+    }
+
+    fn aim_at(&mut self, path: &Path) {
         if path.exists() && !self.has(path) {
             self.replaced.insert(path.to_owned());
         }

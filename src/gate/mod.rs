@@ -47,6 +47,7 @@ mod builder;
 mod by_hand;
 mod calls;
 mod candidates;
+mod checkpoints;
 mod checks;
 mod doubts;
 mod evidence;
@@ -60,6 +61,7 @@ mod review;
 mod rewind;
 mod round;
 mod runners;
+mod tidying;
 mod tracker;
 mod verify;
 mod work;
@@ -75,9 +77,12 @@ use std::{
 
 pub use builder::{GateBuilder, SavedGate};
 use candidates::CandidateChecks;
+use checkpoints::Checkpoints;
+use checkpoints::FIRST_CHECKPOINT;
+pub use checkpoints::name_of_point;
 pub use host::{Host, News, Permit};
 use parking_lot::Mutex;
-pub use rewind::Rewind;
+pub use rewind::{Rewind, RewindTo};
 pub use round::{RoundResult, Submission};
 use tokio::sync::Notify;
 use tracker::Tracker;
@@ -99,6 +104,7 @@ pub struct Gate {
     project: Project,
     /// Holds a folder for each goal.
     goals: PathBuf,
+    checkpoints: Checkpoints,
     executor: Arc<Executor>,
     host: Arc<dyn Host>,
     attribution: Attribution,
@@ -116,6 +122,8 @@ struct State {
     /// Checks that have timed out once.
     timed_out: HashSet<String>,
     told_of_no_snapshots: bool,
+    /// Whether the goal was set in this run, so that round 0 will do for the run's checkpoint.
+    is_round_0_fresh: bool,
 }
 
 /// Whose doing a change to a protected file is. The worker's blocks the goal; the user's pauses it.
@@ -136,7 +144,7 @@ pub enum GateError {
     BadGlob(String),
     #[error("the check `{command}` can't be run. {why}")]
     DeniedCheck { command: String, why: String },
-    #[error("there are no snapshots until a goal is set")]
+    #[error("there are no rounds until a goal is set; /undo takes back the last change")]
     NoGoal,
     #[error("there are no snapshots: {0}")]
     NoSnapshots(String),
@@ -150,6 +158,10 @@ pub enum GateError {
     ChangedSinceReview(String),
     #[error("the working folder {} is gone; put it back, and go on with `goalgate --continue`", .0.display())]
     NoFolder(PathBuf),
+    #[error("there is nothing to undo: no run of this session has changed a file")]
+    NothingToUndo,
+    #[error("a goal can't be set in the home folder or above it; start goalgate in the project's own folder")]
+    TooBroad,
     #[error("{0}")]
     BadBase(String),
     #[error("{0}, so a model must judge it; set one up, or ask only for a check, as in \"`make test` exits 0\"")]
@@ -184,6 +196,9 @@ impl Gate {
     }
 
     pub(crate) fn validate(&self, mut goal: Goal) -> Result<ValidatedGoal, GateError> {
+        if self.project.holds_home() {
+            return Err(GateError::TooBroad);
+        }
         ProtectedSet::validate(self.root(), &goal.terms.protect).map_err(GateError::BadGlob)?;
         let mut candidates = CandidateChecks::new(&goal.condition, &goal.terms, self.root());
         candidates.read_manifests(self.root());
@@ -208,7 +223,7 @@ impl Gate {
         *self.work.lock() = Work::default();
         self.work.take_endings();
         let published = self.state.lock().published;
-        *self.state.lock() = State { published, candidates, ..State::default() };
+        *self.state.lock() = State { published, candidates, is_round_0_fresh: true, ..State::default() };
         self.publish();
         self.tracker_of(&goal);
         for check in &goal.terms.checks {

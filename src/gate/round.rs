@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::SystemTime};
 
-use super::{Gate, GateError, News, Tracker, evidence::Evidence, record::Review, tracker::Moved};
+use super::{FIRST_CHECKPOINT, Gate, GateError, News, Tracker, evidence::Evidence, record::Review, tracker::Moved};
 use crate::{
     goal::{
         Basis, Change, ChangeKind, CheckResult, Decision, EarlierRound, EvaluatorError, OpenRound, Round, Status,
@@ -89,7 +89,9 @@ impl Gate {
         tracker: &Tracker,
         submission: Submission<'_>,
     ) -> Result<Judged, Decision> {
-        let at_least = self.work.lock().last_round + 1;
+        let last_round = self.work.lock().last_round;
+        let at_least =
+            if last_round + 1 < FIRST_CHECKPOINT { last_round + 1 } else { self.checkpoints.next_number(last_round) };
         let number = tracker.with(move |files| Ok(files.next_number(at_least))).await?;
         let ask = async |evidence: &Evidence| {
             self.host.hear(News::Evaluating);

@@ -118,7 +118,12 @@ impl Runner {
             tally.passed = total.saturating_sub(tally.failed).saturating_sub(tally.skipped);
         }
         if tally.failed > 0 {
+            let has_names = !failing.is_empty();
             let names: BTreeSet<_> = failing.into_iter().filter(|name| !NOT_A_TEST.is_match(name)).collect();
+            // One test may be counted as many failures, by its subtests or by being tried again.
+            if has_names {
+                tally.errors = tally.errors.max(tally.failed.saturating_sub(names.len() as u32));
+            }
             tally.failing = names.into_iter().take(MOST_FAILING_NAMES).collect();
         }
         tally.passing = (passing.len() >= tally.passed as usize).then_some(passing);
@@ -188,6 +193,14 @@ mod tests {
             }
         }
         insta::assert_snapshot!(table);
+    }
+
+    #[test]
+    fn a_test_that_fails_many_times_need_pass_only_once() {
+        let red = tally(
+            "FAIL: test_a (t.T.test_a) (i=1)\nFAIL: test_a (t.T.test_a) (i=2)\nRan 1 test in 0.0s\nFAILED (failures=2)\n",
+        );
+        assert_eq!(tally("Ran 1 test in 0.0s\nOK\n").unwrap().shortfall_from(&red.unwrap()), None);
     }
 
     #[test]

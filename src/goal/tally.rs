@@ -20,7 +20,7 @@ pub struct Tally {
     /// The first of the failing tests' names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failing: Vec<String>,
-    /// Those of `failed` that the runner calls errors. One may be a file that won't load, and no test at all.
+    /// Those of `failed` that may be no test of their own, such as a file that won't load, or a subtest.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) errors: u32,
     /// Whether this runner prints no tally when all is well.

@@ -238,7 +238,7 @@ impl Permissions {
         match answer? {
             Answer::Always if leaves_sandbox => self.needs_met.write().extend(need),
             Answer::Always => {
-                self.allow.write().extend(rule.and_then(|rule| Rule::parse(&rule, RuleKind::Allows, &self.home).ok()))
+                self.allow.write().extend(rule.and_then(|rule| Rule::parse(&rule, RuleKind::Allows, &self.home).ok()));
             }
             Answer::Yes | Answer::No(_) => {}
         }

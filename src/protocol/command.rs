@@ -10,6 +10,7 @@ pub const SLASH_COMMANDS: &[(&str, &str, &str)] = &[
     ("/goal accept", "", "end a goal that is paused for your review"),
     ("/goal clear", "", "give the goal up"),
     ("/diff", "[ROUND]", "what has changed since the goal was set, or in one round"),
+    ("/undo", "", "take back what the last request changed"),
     ("/rewind", "ROUND", "put the files back as they were at a round"),
     ("/compact", "[FOCUS]", "summarise the conversation to free the context"),
 ];
@@ -45,7 +46,9 @@ pub enum Command {
     },
     /// Shows what one round changed, or all that has changed.
     Diff(Option<u32>),
-    /// Puts the files back as they were at a round.
+    /// Takes back what the last run changed, but for files that have changed again since.
+    Undo,
+    /// Puts the files back as they were at a round or a checkpoint.
     Rewind(u32),
     /// Summarises the conversation, with this focus if it isn't empty.
     Compact(String),
@@ -87,6 +90,7 @@ impl Command {
             _ if matches!(line, "q" | "quit" | "exit" | "/quit" | "/exit") => Self::Quit,
             Some("goal") => Self::parse_goal(rest)?,
             Some("diff") => Self::Diff((!rest.is_empty()).then(round).transpose()?),
+            Some("undo") => Self::Undo,
             Some("rewind") => Self::Rewind(round()?),
             Some("compact") => Self::Compact(rest.to_owned()),
             Some(name) => Self::Extension { name: name.to_owned(), arguments: rest.to_owned() },

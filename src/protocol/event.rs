@@ -55,7 +55,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         worktree: Option<String>,
     },
-    /// The user put the files back as they were at this round.
+    /// The user put the files back as they were at this round or checkpoint.
     Rewound { round: u32 },
     /// The user ran `!command`. It goes on like a tool call with this id.
     ShellStarted { id: String, command: String },

@@ -194,10 +194,10 @@ impl SessionActor {
                 })
             }
             Action::Accept => Ok(gate.accept().await.map_or_else(Outcome::from, Outcome::from)),
-            Action::Rewind(round) => {
-                Ok(match run_interruptible(&mut self.intake, rewind::confirm(&services, round)).await? {
+            Action::Rewind(to) => {
+                Ok(match run_interruptible(&mut self.intake, rewind::confirm(&services, to)).await? {
                     // No command is served meanwhile, since half a rewind is worse than either whole.
-                    Ok(changes) => rewind::carry_out(&services, round, &changes, &mut self.lead).await,
+                    Ok(changes) => rewind::carry_out(&services, to, &changes, &mut self.lead).await,
                     Err(outcome) => outcome,
                 })
             }

@@ -110,6 +110,7 @@ impl Hook for GoalHook {
             }
         }
         self.gate.after_commands().await;
+        self.gate.end_run().await;
         // An ending that isn't on disk mustn't pass for a clean one.
         if self.gate.goal().is_some() {
             self.events.sync().await;

@@ -68,7 +68,12 @@ impl Hook for Guard {
             }
         }
         match call.effect() {
-            Effect::Write(path) => call.context.work.making().aim_at(&call.context.resolve(&path)?),
+            Effect::Write(path) => {
+                let path = call.context.resolve(&path)?;
+                // A worktree is this session's own copy.
+                let can_restore = call.context.tree().worktree().is_some() || self.0.can_restore(&path).await;
+                call.context.work.making().aim_tool_at(&path, can_restore);
+            }
             Effect::Run(line, _) => call.context.work.making().aim_line(&line, &call.context.folder()),
             _ => {}
         }

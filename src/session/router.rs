@@ -11,7 +11,7 @@ use super::{assemble::Services, rewind};
 use crate::{
     agent::{Context, Events, Extension, Reaction},
     exec::Confinement,
-    gate::{GateError, ValidatedGoal},
+    gate::{GateError, RewindTo, ValidatedGoal},
     goal::{GoalState, Phase, Terms},
     model::{Usage, catalog::Prices},
     permission::Ruling,
@@ -29,7 +29,7 @@ pub enum Action {
     Clear,
     Pause,
     Accept,
-    Rewind(u32),
+    Rewind(RewindTo),
     Compact(String),
     Quit,
 }
@@ -118,7 +118,8 @@ impl CommandRouter {
                     Dispatch::Done(rewind::show_diff(&services, round).await)
                 })));
             }
-            (Command::Rewind(round), _) => Dispatch::Start(Action::Rewind(round)),
+            (Command::Rewind(round), _) => Dispatch::Start(Action::Rewind(RewindTo::Number(round))),
+            (Command::Undo, _) => Dispatch::Start(Action::Rewind(RewindTo::BeforeLastRun)),
             (Command::Compact(focus), _) if events.activity() != Activity::Idle => {
                 *lead.wants_compaction.lock() = Some(focus);
                 events.emit(Event::output("Compacting before the next step"));

@@ -1,6 +1,6 @@
 //! Keeps what sessions leave behind within bounds.
 
-use std::{collections::BTreeMap, fs, io, path::Path, time::Duration};
+use std::{collections::BTreeMap, fs, io, mem, os::unix::fs::MetadataExt, path::Path, time::Duration};
 
 use super::{LogReader, SessionDir, sessions::children};
 use crate::{
@@ -30,7 +30,7 @@ struct SharedStore {
     has_lost_a_session: bool,
 }
 
-/// The oldest go first. A conversation, an open session and an active goal lose nothing.
+/// The oldest go first. A conversation, an open session, an active goal and the newest undo lose nothing.
 fn prune(dirs: &Dirs, cap: u64) {
     let sessions = SessionDir::list(dirs, None);
     let mut stores = BTreeMap::<&Path, SharedStore>::new();
@@ -40,13 +40,16 @@ fn prune(dirs: &Dirs, cap: u64) {
             || SharedStore { bytes: size_of(SnapshotStore::of_project(project).folder()), ..SharedStore::default() };
         stores.entry(project).or_insert_with(measure).sessions += 1;
     }
-    let mut total = 0;
+    let (mut total, mut is_over, mut has_passed_newest_undo) = (0, false, false);
     for session in &sessions {
         let store = stores.get_mut(session.project_data()).filter(|_| session.goals().exists());
         let extras = [session.outputs(), session.goals()];
         let share_of_store = store.as_ref().map_or(0, |store| store.bytes / store.sessions);
         let size = share_of_store + extras.iter().map(|path| size_of(path)).sum::<u64>();
-        if size == 0 || total + size <= cap || session.is_live() || may_have_active_goal(session) {
+        let holds_newest_undo = session.goals().exists() && !mem::replace(&mut has_passed_newest_undo, true);
+        // Once one has gone, so do all that are older.
+        is_over |= total + size > cap && !holds_newest_undo;
+        if size == 0 || !is_over || holds_newest_undo || session.is_live() || may_have_active_goal(session) {
             total += size;
             continue;
         }
@@ -94,6 +97,8 @@ pub(super) fn compact_snapshots(project_data: &Path) -> io::Result<()> {
 
 fn size_of(path: &Path) -> u64 {
     match fs::symlink_metadata(path) {
+        // What is shared with the user's repository takes no room of its own.
+        Ok(entry) if entry.is_file() && entry.nlink() > 1 => 0,
         Ok(entry) if entry.is_dir() => children(path).map(|child| size_of(&child)).sum(),
         Ok(entry) => entry.len(),
         Err(_) => 0,

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -36,26 +35,12 @@ impl Tool for EditFile {
         let path = input.path.clone();
         let edit = move |before: Before<'_>| match before {
             Before::Missing => Err("there is no such file; create it with write_file".into()),
-            Before::Unchanged(file) | Before::ChangedUnseen(file) => {
-                in_its_encoding(file, |text| replace(text, &input.old_text, &input.new_text, input.replace_all))
+            Before::Known(file) | Before::NeverSeen(file) | Before::ChangedUnseen(file) => {
+                files::in_its_encoding(file, |text| replace(text, &input.old_text, &input.new_text, input.replace_all))
             }
         };
         files::rewrite(path, context, edit).await
     }
-}
-
-/// A UTF-16 file is edited as UTF-8, and put back as it was encoded.
-fn in_its_encoding(file: &[u8], edit: impl Fn(&[u8]) -> Result<Vec<u8>, String>) -> Result<Vec<u8>, String> {
-    let Some((encoding, mark_length)) = Encoding::for_bom(file).filter(|(encoding, _)| *encoding != UTF_8) else {
-        return edit(file);
-    };
-    let (mark, body) = file.split_at(mark_length);
-    let text = encoding.decode_without_bom_handling_and_without_replacement(body).ok_or("its UTF-16 is broken")?;
-    let edited = edit(text.as_bytes())?;
-    let to_bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-    let mut encoded = mark.to_vec();
-    encoded.extend(String::from_utf8_lossy(&edited).encode_utf16().flat_map(to_bytes));
-    Ok(encoded)
 }
 
 /// Matches with line ends set aside, and leaves every byte outside the matches as it was.

@@ -4,10 +4,13 @@ use std::{
     fs::{self, File},
     hash::{DefaultHasher, Hasher},
     io::{self, BufRead, Read},
+    os::unix::fs::MetadataExt,
     path::Path,
     sync::Arc,
     time::{Duration, SystemTime},
 };
+
+use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 
 use crate::{
     agent::{Context, ToolResult},
@@ -64,8 +67,9 @@ fn digest(bytes: &[u8]) -> u64 {
 /// A file as it stands before a write.
 pub enum Before<'a> {
     Missing,
-    /// As the agent last saw it, if it ever has.
-    Unchanged(&'a [u8]),
+    /// The agent has seen it as it is, or else this session made it or a checkpoint holds it.
+    Known(&'a [u8]),
+    NeverSeen(&'a [u8]),
     ChangedUnseen(&'a [u8]),
 }
 
@@ -87,11 +91,14 @@ pub async fn rewrite(
         let before = match &old {
             None => Before::Missing,
             Some(old) if seen.is_some_and(|seen| seen != digest(old)) => Before::ChangedUnseen(old),
-            Some(old) => Before::Unchanged(old),
+            Some(old) if seen.is_none() && !old.is_empty() && !agent.work.making().may_overwrite(&path) => {
+                Before::NeverSeen(old)
+            }
+            Some(old) => Before::Known(old),
         };
-        let is_stale = matches!(before, Before::ChangedUnseen(_));
+        let is_stale = matches!(before, Before::ChangedUnseen(_) | Before::NeverSeen(_));
         let new = change(before).map_err(io::Error::other)?;
-        disk::write_keeping_mode(&path, &new)?;
+        write_back(&path, &new)?;
         // An edit to a file that has changed unseen doesn't make the rest of it seen.
         if !is_stale {
             agent.seen.lock().insert(path, digest(&new));
@@ -109,6 +116,33 @@ pub async fn rewrite(
     }
     context.events.for_session().emit(Event::FileWritten { change, at_ms, worktree });
     Ok(ToolOutput { content, diff, ..ToolOutput::default() })
+}
+
+fn write_back(path: &Path, content: &[u8]) -> io::Result<()> {
+    match fs::metadata(path) {
+        Ok(file) if file.mode() & 0o222 == 0 => {
+            Err(io::Error::other("it is read-only; if it is meant to change, chmod it first"))
+        }
+        // A new file would part it from its other names. But a package manager's link leads to its shared store.
+        Ok(file) if file.nlink() > 1 && !path.iter().any(|part| part == "node_modules" || part == "site-packages") => {
+            fs::write(path, content)
+        }
+        _ => disk::write_keeping_mode(path, content),
+    }
+}
+
+/// A UTF-16 file is changed as UTF-8, and put back as it was encoded.
+pub fn in_its_encoding(file: &[u8], edit: impl Fn(&[u8]) -> Result<Vec<u8>, String>) -> Result<Vec<u8>, String> {
+    let Some((encoding, mark_length)) = Encoding::for_bom(file).filter(|(encoding, _)| *encoding != UTF_8) else {
+        return edit(file);
+    };
+    let (mark, body) = file.split_at(mark_length);
+    let text = encoding.decode_without_bom_handling_and_without_replacement(body).ok_or("its UTF-16 is broken")?;
+    let edited = edit(text.as_bytes())?;
+    let to_bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+    let mut encoded = mark.to_vec();
+    encoded.extend(String::from_utf8_lossy(&edited).encode_utf16().flat_map(to_bytes));
+    Ok(encoded)
 }
 
 pub fn refuse_mask(text: &str) -> Result<(), String> {

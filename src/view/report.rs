@@ -4,6 +4,7 @@ use std::{fmt::Write, fs::File, io::Write as _, os::unix::fs::OpenOptionsExt, pa
 
 use goalgate::{
     config::Secrets,
+    gate::name_of_point,
     goal::{CheckResult, GoalState, Phase},
     protocol::Round,
     text,
@@ -61,7 +62,7 @@ impl<'a> Report<'a> {
             notes.push(format!("checks not yet run: {}", self.goal.terms.checks.join("; ")));
         }
         if let Some(round) = progress.rewound {
-            notes.push(format!("rewound: the files have since been put back to round {round}"));
+            notes.push(format!("rewound: the files have since been put back to {}", name_of_point(round)));
         }
         notes
     }

@@ -5,10 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    Edit, SnapshotId, Snapshots, git,
-    scan::{self, Stamp},
-};
+use super::{Edit, SnapshotId, Snapshots, git, scan::Stamp};
 
 /// The merge base of `HEAD` and another commit.
 #[derive(Clone, Debug)]
@@ -49,11 +46,15 @@ impl Base {
             git
         };
         let list = |arguments: &[&str]| -> io::Result<Vec<PathBuf>> {
-            let listing = git::output(git::command(&self.root).env("GIT_OPTIONAL_LOCKS", "0").args(arguments))?;
+            let listing = git::list(git::command(&self.root).env("GIT_OPTIONAL_LOCKS", "0").args(arguments))?;
             // A name that ends in a slash is another repository.
-            let names = listing.split(|&byte| byte == 0).filter(|name| !name.is_empty() && !name.ends_with(b"/"));
-            let is_ours = |path: &PathBuf| snapshots.holds(path) || !self.root.join(path).exists();
-            Ok(names.map(scan::path_from).filter(is_ours).collect())
+            let names = listing.into_iter().filter(|name| !name.as_os_str().as_encoded_bytes().ends_with(b"/"));
+            let is_ours = |path: &PathBuf| {
+                snapshots.holds(path)
+                    || Stamp::at(&self.root.join(path)).is_none()
+                    || path.ancestors().any(|above| snapshots.holds(above))
+            };
+            Ok(names.filter(is_ours).collect())
         };
         let differing = |filter| {
             let options = ["-z", "--name-only", "--no-renames", "--relative", "--ignore-submodules", filter];

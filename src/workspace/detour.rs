@@ -8,12 +8,9 @@ use std::{
 use super::{
     Difference, Objects, Switch, Version, git,
     scan::{Kind, Stamp},
-    switch::Applied,
+    switch::{Applied, free_name_beside},
 };
 use crate::disk;
-
-/// What tools rewrite as they run, and can write again.
-const LOCK_FILE_ENDINGS: [&str; 4] = [".lock", "-lock.json", "-lock.yaml", "go.sum"];
 
 /// A tree that is switched. It is switched back when this is dropped, or after a kill by [`Switch::recover`].
 pub struct Detour {
@@ -21,10 +18,6 @@ pub struct Detour {
     switch: Option<Switch>,
     /// Files that had changed before they could be switched.
     untouched: Vec<PathBuf>,
-}
-
-pub fn is_lock_file(path: &Path) -> bool {
-    LOCK_FILE_ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending))
 }
 
 impl Detour {
@@ -67,13 +60,6 @@ impl Drop for Detour {
 fn reconcile(switch: &Switch, file: &Difference, objects: &mut Objects) -> io::Result<Option<String>> {
     let path = switch.layout.locate(&file.path);
     let name = file.path.display();
-    if is_lock_file(&path) {
-        match &file.after {
-            Some(real) => switch.write(file, &path, real, objects)?,
-            None => fs::remove_file(&path)?,
-        }
-        return Ok(None);
-    }
     let Some(real) = &file.after else {
         return Ok(Some(format!("{name} was edited while it stood in, so it is left there.")));
     };
@@ -83,12 +69,11 @@ fn reconcile(switch: &Switch, file: &Difference, objects: &mut Objects) -> io::R
         disk::write_keeping_mode(&path, &merged)?;
         return Ok(Some(format!("{name} was edited while the files were switched; the edit is merged in.")));
     } else {
-        let beside = (1..).map(|n| path.with_added_extension(format!("edited-{n}"))).find(|free| !free.exists());
-        let beside = beside.unwrap_or_default();
+        let beside = free_name_beside(&path, "edited");
         fs::rename(&path, &beside)?;
         format!("{name} was edited while the files were switched; that version is kept as {}.", beside.display())
     };
-    switch.write(file, &path, real, objects)?;
+    switch.write(&file.path, real, &switch.plan.from.1, objects)?;
     Ok(Some(remark))
 }
 

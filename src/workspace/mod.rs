@@ -1,15 +1,18 @@
 //! The user's files: projects, trees, snapshots and protection.
 
 mod base;
+mod borrow;
 mod change;
 mod detour;
 pub(crate) mod git;
+mod objects;
 mod project;
 mod protect;
 mod protected_set;
 mod rules;
 mod scan;
 mod selection;
+mod shape;
 mod snapshot;
 mod store;
 mod switch;
@@ -23,13 +26,14 @@ use std::{
 
 pub(crate) use base::Base;
 pub use change::{Change, ChangeKind};
-pub(crate) use detour::{Detour, is_lock_file};
+pub(crate) use detour::Detour;
+pub(crate) use objects::Objects;
 pub use project::Project;
 pub(crate) use protect::{Author, Protected};
 pub(crate) use protected_set::ProtectedSet;
-pub(crate) use scan::{Kind, change_time, digest, file_time_now, is_cache, next_file_time};
-pub(crate) use snapshot::Snapshots;
-pub(crate) use store::{Difference, Edit, Objects, SnapshotId, SnapshotStore, Version};
+pub(crate) use scan::{Kind, change_time, digest, file_time_now, is_cache, is_lock_file, next_file_time};
+pub(crate) use snapshot::{Restore, Snapshots};
+pub(crate) use store::{Difference, Edit, SnapshotId, SnapshotStore, Version};
 pub(crate) use switch::{Purpose, Switch};
 pub use tree::Tree;
 

@@ -33,6 +33,12 @@ impl Project {
         self.data.join(name)
     }
 
+    /// Whether it is the home folder or one above it, which is far too much to take snapshots of.
+    pub(crate) fn holds_home(&self) -> bool {
+        self.dirs.home.canonicalize().is_ok_and(|home| home.starts_with(self.tree.root()))
+            || self.tree.root().parent().is_none()
+    }
+
     pub(crate) fn store(&self) -> SnapshotStore {
         SnapshotStore::of_project(&self.data)
     }

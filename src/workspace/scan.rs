@@ -51,13 +51,27 @@ pub enum Kind {
     Link,
 }
 
+impl Kind {
+    pub fn git_mode(self) -> &'static str {
+        match self {
+            Self::File => "100644",
+            Self::Executable => "100755",
+            Self::Link => "120000",
+        }
+    }
+
+    pub fn of_git_mode(mode: &str) -> Option<Self> {
+        [Self::File, Self::Executable, Self::Link].into_iter().find(|kind| kind.git_mode() == mode)
+    }
+}
+
 /// Enough to tell that a file is untouched: unlike its other times, a program can't set the change time back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub kind: Kind,
     pub size: u64,
     pub changed: SystemTime,
-    inode: u64,
+    pub inode: u64,
 }
 
 impl Stamp {
@@ -137,4 +151,11 @@ pub fn file_time_now() -> SystemTime {
     }
     #[cfg(not(target_os = "linux"))]
     SystemTime::now()
+}
+
+/// What tools rewrite as they run, and can write again.
+const LOCK_FILE_ENDINGS: [&str; 4] = [".lock", "-lock.json", "-lock.yaml", "go.sum"];
+
+pub fn is_lock_file(path: &Path) -> bool {
+    LOCK_FILE_ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending))
 }

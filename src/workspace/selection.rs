@@ -88,7 +88,9 @@ impl Selection {
         let is_left_out =
             || disk::is_dotenv(name) || scan::is_cache(&entry.path()) || self.rules.ignores(&entry.path(), false);
         let belongs = match reach {
-            _ if name == ".env" || name == ".git" => false,
+            _ if name == ".env" || stored == Path::new(".git") => false,
+            // A submodule's link to its repository.
+            _ if name == ".git" => true,
             Reach::GitDirectory | Reach::Modules => name == "config",
             Reach::Hooks => !disk::is_sample(name),
             Reach::Unignored if !is_left_out() => true,

@@ -1,7 +1,7 @@
-//! Records a tree at each of a goal's rounds.
+//! Records a tree at each of a goal's rounds, or at a checkpoint.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs, io, mem,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
@@ -10,28 +10,31 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Project, Purpose, SnapshotId, SnapshotStore, Switch,
+    Change, Difference, Project, Purpose, SnapshotId, SnapshotStore, Switch, borrow,
     rules::IgnoreRules,
-    scan,
+    scan::{self, Kind},
     selection::Selection,
+    shape::Shape,
     store::Edit,
-    switch::Plan,
-    walk::{Stamps, Walk},
+    switch::{NOT_STORED, Plan},
+    walk::{Earlier, LARGEST_UNTRACKED, Stamps, Walk, Written},
 };
 use crate::disk;
 
 const ROUNDS_FOLDER: &str = "refs/rounds";
 const START_FILE: &str = "round-0.v1.json";
-/// Only a cache, which lets a later process read just the files that have changed since round 0.
-const STAMPS_FILE: &str = "round-0.v1.stamps";
+/// The project's stamps are written anew once this many files would have to be read again.
+const STALE_STAMPS: usize = 50;
 
 /// What round 0 found that git doesn't store.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Start {
     ignore_rules: BTreeMap<String, String>,
     /// Tracked files that the rules would leave out.
     exceptions: BTreeSet<String>,
-    /// Files that only their owner could read.
+    /// Files that only their owner could read, from the first release, which kept no other modes.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     private: BTreeSet<String>,
     began: Option<SystemTime>,
     /// The `.env` files' digests. The first release didn't note them.
@@ -46,13 +49,13 @@ pub struct Snapshots {
     folder: PathBuf,
     _in_use: fs::File,
     selection: Selection,
-    private_files: BTreeSet<String>,
-    /// How many of them are written down.
-    private_files_kept: usize,
-    dotenvs_at_start: Option<BTreeMap<String, String>>,
-    dotenvs: Vec<PathBuf>,
+    start: Start,
     /// The snapshot that this process last took, and its files.
     last: Option<(SnapshotId, Stamps)>,
+    shape: Shape,
+    dotenvs: Vec<PathBuf>,
+    /// The untracked files that are watched, and not stored.
+    pub too_large: Vec<PathBuf>,
     /// When a file last changed.
     pub newest_change: SystemTime,
     /// Files written since the caches were last expired.
@@ -61,8 +64,14 @@ pub struct Snapshots {
     bytecode: Vec<PathBuf>,
 }
 
+/// A way back to an earlier tree, worked out and not yet begun.
+pub struct Restore {
+    plan: Plan,
+    pub changes: Vec<Change>,
+}
+
 impl Snapshots {
-    /// The snapshots of the goal whose folder this is.
+    /// The snapshots of the goal or checkpoint whose folder this is.
     pub fn open(project: &Project, goal_folder: &Path) -> io::Result<Self> {
         let first_releases = goal_folder.join("git");
         let (store, folder) = if first_releases.exists() {
@@ -76,11 +85,11 @@ impl Snapshots {
             journal_in: project.store(),
             folder,
             selection: Selection::new(project),
-            private_files: BTreeSet::new(),
-            private_files_kept: 0,
-            dotenvs_at_start: None,
-            dotenvs: Vec::new(),
+            start: Start::default(),
             last: None,
+            shape: Shape::default(),
+            dotenvs: Vec::new(),
+            too_large: Vec::new(),
             newest_change: SystemTime::UNIX_EPOCH,
             written: BTreeSet::new(),
             bytecode: Vec::new(),
@@ -89,10 +98,11 @@ impl Snapshots {
 
     /// The snapshots in the project's store that a goal still wants.
     pub fn wanted_by(goal_folder: &Path) -> impl Iterator<Item = SnapshotId> + use<> {
-        let ids = disk::entries(&goal_folder.join(ROUNDS_FOLDER)).flat_map(|file| fs::read_to_string(file.path()));
-        ids.map(|id| SnapshotId(id.trim().to_owned())).filter(|id| !id.0.is_empty())
+        let pointers = disk::entries(&goal_folder.join(ROUNDS_FOLDER)).flat_map(|file| fs::read_to_string(file.path()));
+        pointers.filter_map(|pointer| Some(SnapshotId(pointer.split_whitespace().next()?.to_owned())))
     }
 
+    /// A file of the snapshot's id, and on a second line its shape.
     fn pointer(&self, round: u32) -> PathBuf {
         self.folder.join(ROUNDS_FOLDER).join(round.to_string())
     }
@@ -102,9 +112,18 @@ impl Snapshots {
     }
 
     pub fn round(&self, round: u32) -> io::Result<SnapshotId> {
-        let id = fs::read_to_string(self.pointer(round))?.trim().to_owned();
+        let id = fs::read_to_string(self.pointer(round))?.lines().next().unwrap_or_default().to_owned();
         // The first release wrote down commits.
         if self.folder == self.store.folder() { self.store.tree_of(&id) } else { Ok(SnapshotId(id)) }
+    }
+
+    fn shape_of(&self, round: u32) -> io::Result<Shape> {
+        let pointer = fs::read_to_string(self.pointer(round))?;
+        Ok(pointer.lines().nth(1).map(serde_json::from_str).transpose()?.unwrap_or_else(|| {
+            let mut shape = self.shape.clone();
+            shape.modes.extend(self.start.private.iter().map(|path| (path.clone(), 0o600)));
+            shape
+        }))
     }
 
     /// The newest round that is kept.
@@ -114,93 +133,111 @@ impl Snapshots {
         names.filter_map(|name| name.to_str()?.parse().ok()).filter(|&round| round != u32::MAX).max().unwrap_or(0)
     }
 
-    /// Keeps a snapshot as this round's.
-    pub fn keep(&mut self, round: u32, snapshot: &SnapshotId) -> io::Result<()> {
-        if self.private_files.len() > self.private_files_kept {
-            self.save_start()?;
-        }
-        disk::write_scratch(&self.pointer(round), format!("{snapshot}\n"))
+    /// Keeps a snapshot as this round's, with the modes and empty folders that were last seen.
+    pub fn keep(&self, round: u32, snapshot: &SnapshotId) -> io::Result<()> {
+        disk::write_scratch(&self.pointer(round), format!("{snapshot}\n{}\n", serde_json::to_string(&self.shape)?))
     }
 
-    fn save_start(&mut self) -> io::Result<()> {
-        let start = Start {
-            ignore_rules: self.selection.rules.sources.clone(),
-            exceptions: self.selection.exceptions.clone(),
-            private: self.private_files.clone(),
-            began: self.selection.began,
-            dotenvs: self.dotenvs_at_start.clone(),
+    /// Makes the last snapshot round 0 of another folder, which goes by the same rules.
+    pub fn fork(&self, project: &Project, folder: &Path) -> io::Result<Self> {
+        let mut fork = Self::open(project, folder)?;
+        (fork.start, fork.shape) = (self.start.clone(), self.shape.clone());
+        disk::write_scratch(&fork.folder.join(START_FILE), serde_json::to_vec(&fork.start)?)?;
+        let (snapshot, stamps) = match self.last.clone() {
+            Some(last) if self.store.folder() == fork.store.folder() => last,
+            // A goal of the first release has its files in another store.
+            _ => return fork.take().and_then(|snapshot| fork.keep(0, &snapshot)).map(|()| fork),
         };
-        disk::write_private(&self.folder.join(START_FILE), serde_json::to_vec(&start)?)?;
-        self.private_files_kept = self.private_files.len();
-        Ok(())
+        fork.keep(0, &snapshot)?;
+        fork.adopt_start();
+        (fork.last, fork.dotenvs, fork.too_large) =
+            (Some((snapshot, stamps)), self.dotenvs.clone(), self.too_large.clone());
+        Ok(fork)
     }
 
     /// Stores round 0, and the rules that every later round goes by.
     pub fn begin(&mut self) -> io::Result<()> {
         self.selection.rules.learn_outer(&self.selection.layout.root);
-        let walk = self.walk(Stamps::default())?;
-        self.selection.began = Some(walk.started);
-        self.dotenvs_at_start = Some(self.dotenv_digests());
-        self.save_start()?;
-        let stamps = postcard::to_stdvec(&walk.stamps).map_err(io::Error::other)?;
-        disk::write_scratch(&self.folder.join(STAMPS_FILE), stamps)?;
-        let snapshot = self.write(None, walk)?;
+        let began = SystemTime::now();
+        let snapshot = self.store_tree(None)?;
+        self.selection.began = Some(began);
+        self.start = Start {
+            ignore_rules: self.selection.rules.sources.clone(),
+            exceptions: self.selection.exceptions.clone(),
+            private: BTreeSet::new(),
+            began: Some(began),
+            dotenvs: Some(self.dotenv_digests()),
+        };
+        disk::write_scratch(&self.folder.join(START_FILE), serde_json::to_vec(&self.start)?)?;
         self.keep(0, &snapshot)
     }
 
     /// Stores the tree as it is now. Only files with a new stamp are read.
     pub fn take(&mut self) -> io::Result<SnapshotId> {
-        let last = match self.last.take() {
-            Some(last) => Some(last),
-            None => self.reopen()?.map(|stamps| self.round(0).map(|start| (start, stamps))).transpose()?,
-        };
-        let (base, stamps) = last.unzip();
-        let walk = self.walk(stamps.unwrap_or_default())?;
-        self.write(base, walk)
-    }
-
-    /// Takes up what `begin` stored, and returns round 0's stamps if they can be had.
-    fn reopen(&mut self) -> io::Result<Option<Stamps>> {
-        let start: Start = serde_json::from_slice(&fs::read(self.folder.join(START_FILE))?)?;
-        self.selection.rules = IgnoreRules::from_sources(&self.selection.layout.root, start.ignore_rules);
-        self.selection.exceptions = start.exceptions;
-        self.selection.began = start.began;
-        self.private_files_kept = start.private.len();
-        self.private_files = start.private;
-        self.dotenvs_at_start = start.dotenvs;
-        Ok(fs::read(self.folder.join(STAMPS_FILE)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()))
-    }
-
-    fn walk(&mut self, before: Stamps) -> io::Result<Walk> {
-        let mut walk = Walk::over(&mut self.selection, before)?;
-        self.dotenvs = mem::take(&mut walk.dotenvs);
-        for file in &walk.written {
-            if file.is_private {
-                self.private_files.insert(file.path.to_string_lossy().into_owned());
-            }
-            if self.selection.began.is_some_and(|began| file.stamp.changed >= began) {
-                self.written.insert(self.locate(&file.path));
-            }
+        if self.selection.began.is_none() {
+            self.start = serde_json::from_slice(&fs::read(self.folder.join(START_FILE))?)?;
+            self.adopt_start();
         }
-        Ok(walk)
+        let last = self.last.take();
+        self.store_tree(last)
     }
 
-    fn write(&mut self, base: Option<SnapshotId>, walk: Walk) -> io::Result<SnapshotId> {
+    fn adopt_start(&mut self) {
+        self.selection.rules = IgnoreRules::from_sources(&self.selection.layout.root, self.start.ignore_rules.clone());
+        self.selection.exceptions.clone_from(&self.start.exceptions);
+        self.selection.began = self.start.began;
+    }
+
+    fn store_tree(&mut self, last: Option<(SnapshotId, Stamps)>) -> io::Result<SnapshotId> {
+        let earlier = if last.is_some() { Earlier::Own } else { Earlier::Borrowed };
+        let known = last.or_else(|| self.store.recall());
+        let is_first = known.is_none();
+        let (base, stamps) = known.or_else(|| borrow::from_git(&self.selection.layout.root, &self.store)).unzip();
+        let walk = Walk::over(&mut self.selection, stamps.unwrap_or_default(), earlier)?;
         let snapshot = match base {
             Some(base) if walk.written.is_empty() && walk.removed.is_empty() => base,
             base => {
-                let written = walk.written.iter().map(|file| Edit::Read {
-                    path: &file.path,
-                    kind: file.stamp.kind,
-                    source: self.locate(&file.path),
-                });
+                let written = walk.written.iter().map(|file| self.edit_for(file));
                 self.store.write(base.as_ref(), walk.removed.iter().map(|path| Edit::Remove(path)).chain(written))?
             }
         };
+        if is_first || (earlier == Earlier::Borrowed && walk.written.len() + walk.removed.len() >= STALE_STAMPS) {
+            self.store.remember(&snapshot, &walk.stamps)?;
+        }
+        let since_round_0 =
+            walk.written.iter().filter(|file| self.selection.began.is_some_and(|began| file.stamp.changed >= began));
+        self.written.extend(since_round_0.map(|file| self.selection.layout.locate(&file.path)));
         self.last = Some((snapshot.clone(), walk.stamps));
-        self.bytecode = walk.bytecode;
+        (self.bytecode, self.dotenvs, self.too_large, self.shape) =
+            (walk.bytecode, walk.dotenvs, walk.too_large, walk.shape);
         self.newest_change = self.newest_change.max(walk.newest_change);
         Ok(snapshot)
+    }
+
+    /// A file that is too large is stood in for by a link, which changes whenever the file does.
+    fn edit_for<'a>(&self, Written { path, stamp, is_too_large }: &'a Written) -> Edit<'a> {
+        if *is_too_large {
+            let written = humantime::format_rfc3339_nanos(stamp.changed);
+            Edit::Write {
+                path,
+                kind: Kind::Link,
+                content: format!("{NOT_STORED} {} bytes, written {written}", stamp.size).into(),
+            }
+        } else {
+            Edit::Read { path, kind: stamp.kind, source: self.locate(path) }
+        }
+    }
+
+    /// The `.env` files that the last snapshot came across.
+    pub fn dotenvs(&self) -> impl Iterator<Item = PathBuf> {
+        self.dotenvs.iter().map(|path| self.locate(path))
+    }
+
+    /// Whether round 0, if it is the last snapshot, holds this file's bytes as they now are.
+    pub fn began_with(&self, path: &Path) -> bool {
+        let is_untouched =
+            |stamp: scan::Stamp| Some(stamp.changed) < self.start.began && stamp.size <= LARGEST_UNTRACKED;
+        self.holds(path) && scan::Stamp::at(&self.locate(path)).is_some_and(is_untouched)
     }
 
     fn dotenv_digests(&self) -> BTreeMap<String, String> {
@@ -210,7 +247,7 @@ impl Snapshots {
 
     /// The `.env` files that the last snapshot found to be new or changed.
     pub fn changed_dotenvs(&self) -> Vec<String> {
-        let Some(before) = &self.dotenvs_at_start else { return Vec::new() };
+        let Some(before) = &self.start.dotenvs else { return Vec::new() };
         self.dotenv_digests()
             .into_iter()
             .filter(|(path, now)| before.get(path) != Some(now))
@@ -249,14 +286,44 @@ impl Snapshots {
 
     /// Writes down the intent to turn the tree, which `from` has just recorded, into `to`.
     pub fn plan_switch(&self, from: SnapshotId, to: SnapshotId, purpose: Purpose) -> io::Result<Switch> {
-        let plan = Plan {
-            store: self.store.clone(),
-            from,
-            to,
-            purpose,
-            private: self.private_files.clone(),
-            modes: BTreeMap::new(),
-        };
+        let (from, to) = ((from, self.shape.clone()), (to, self.shape.clone()));
+        self.begin_switch(Plan { store: self.store.clone(), from, to, purpose })
+    }
+
+    fn begin_switch(&self, plan: Plan) -> io::Result<Switch> {
         Switch::begin(&self.journal_in, self.selection.layout.clone(), plan)
+    }
+
+    /// Works out how to take back what changed between round `to` and round `from`, or else now.
+    pub fn restore(&mut self, to: u32, from: Option<u32>) -> io::Result<Restore> {
+        let now = self.take()?;
+        let from = match from {
+            Some(round) => (self.round(round)?, self.shape_of(round)?),
+            None => (now, self.shape.clone()),
+        };
+        let (mut target, shape) = (self.round(to)?, self.shape_of(to)?);
+        let mut differences = self.store.differences(&from.0, &target)?;
+        let restored: HashSet<_> = differences.iter().filter_map(|file| Some(file.after.clone()?.object)).collect();
+        let shares_git = self.selection.layout.shares_git();
+        let stays = |file: &mut Difference| {
+            // It is older than round 0, which didn't hold it, so it was moved here from an ignored place.
+            let born = fs::symlink_metadata(self.locate(&file.path)).and_then(|file| file.created()).ok();
+            let is_older =
+                born.zip(self.start.began).is_some_and(|(born, began)| born + Duration::from_millis(10) < began);
+            let is_users = file.after.is_none()
+                && is_older
+                && file.before.as_ref().is_some_and(|now| !restored.contains(&now.object));
+            is_users || (shares_git && file.path.starts_with(".git"))
+        };
+        let staying: Vec<_> = differences.extract_if(.., stays).collect();
+        if !staying.is_empty() {
+            target = self.store.write(Some(&target), staying.iter().map(Difference::undoing))?;
+        }
+        let plan = Plan { store: self.store.clone(), from, to: (target, shape), purpose: Purpose::Tidy };
+        Ok(Restore { plan, changes: differences.iter().map(Difference::change).collect() })
+    }
+
+    pub fn begin_restore(&self, restore: Restore, purpose: Purpose) -> io::Result<Switch> {
+        self.begin_switch(Plan { purpose, ..restore.plan })
     }
 }

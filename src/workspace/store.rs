@@ -5,30 +5,33 @@
 //! wants a snapshot kept writes its id down, and names it when the store is compacted.
 
 use std::{
+    borrow::Cow,
     ffi::OsStr,
     fmt,
     fs::{self, File},
     io::{self, BufRead, BufReader, BufWriter, Read, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    process::{Child, ChildStdout, Command, Stdio},
+    process::{Command, Stdio},
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, ChangeKind, Switch, git,
+    Change, ChangeKind, Objects, Switch, git,
     scan::{Kind, path_from},
+    walk::Stamps,
 };
 use crate::{disk, text};
 
 /// Git refuses `.git` as a name inside a commit.
 const GIT_ALIAS: &str = "(.git)";
 
+/// Only a cache.
+const STAMPS_FILE: &str = "last.v1.stamps";
 const MOST_PATCH_BYTES: usize = 8 << 20;
 const CROWDED_PATCH_BYTES: usize = 2000;
 const BINARY_NOTE: &str = "[Binary data]\n";
-const LONGEST_TEXT: u64 = 8 << 20;
 const MOST_PACK_FILES: usize = 400;
 const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
@@ -66,7 +69,7 @@ pub enum Edit<'a> {
     Write {
         path: &'a Path,
         kind: Kind,
-        content: &'a str,
+        content: Cow<'a, str>,
     },
 }
 
@@ -79,6 +82,11 @@ pub struct Difference {
 }
 
 impl Difference {
+    /// The edit that makes the file what it was before.
+    pub fn undoing(&self) -> Edit<'_> {
+        self.before.as_ref().map_or(Edit::Remove(&self.path), |was| Edit::Put(&self.path, was))
+    }
+
     pub fn change(&self) -> Change {
         let kind = match (&self.before, &self.after) {
             (None, _) => ChangeKind::Added,
@@ -248,6 +256,24 @@ impl SnapshotStore {
         Ok(listing.split('\0').filter_map(|found| Some(found.split_once(':')?.1.to_owned())).collect())
     }
 
+    /// A snapshot that some process took, and the stamps of its files. It spares the next one reading them.
+    pub(super) fn recall(&self) -> Option<(SnapshotId, Stamps)> {
+        postcard::from_bytes(&fs::read(self.0.join(STAMPS_FILE)).ok()?).ok()
+    }
+
+    pub(super) fn remember(&self, snapshot: &SnapshotId, stamps: &Stamps) -> io::Result<()> {
+        disk::write_scratch(
+            &self.0.join(STAMPS_FILE),
+            postcard::to_stdvec(&(snapshot, stamps)).map_err(io::Error::other)?,
+        )
+    }
+
+    /// Held, shared, by each process whose worker is changing the tree.
+    pub fn working_lock(&self) -> io::Result<File> {
+        disk::create_private_dir(&self.0)?;
+        File::create(self.0.join("working"))
+    }
+
     fn pack_files(&self) -> Vec<PathBuf> {
         disk::entries(&self.0.join("objects/pack")).map(|entry| entry.path()).collect()
     }
@@ -264,6 +290,7 @@ impl SnapshotStore {
             return Ok(());
         }
         let old = self.pack_files();
+        let _ = fs::remove_file(self.0.join(STAMPS_FILE));
         let wanted: String = wanted().iter().map(|id| format!("{id}\n")).collect();
         let mut kept = None;
         if !wanted.is_empty() {
@@ -273,92 +300,20 @@ impl SnapshotStore {
             child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(wanted.as_bytes())?;
             kept = Some(format!("pack-{}", String::from_utf8_lossy(&git::checked(child.wait_with_output()?)?).trim()));
         }
+        let mut loose = disk::entries(&self.0.join("objects")).filter(|folder| folder.file_name().len() == 2);
+        loose.try_for_each(|folder| fs::remove_dir_all(folder.path()))?;
         old.iter().filter(|file| file.file_stem() != kept.as_deref().map(OsStr::new)).try_for_each(fs::remove_file)
     }
 
     pub fn objects(&self) -> io::Result<Objects> {
-        let mut child =
-            self.git().args(["cat-file", "--batch"]).stdin(Stdio::piped()).spawn().map_err(git::explain_missing)?;
-        Ok(Objects { output: BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?), child })
-    }
-}
-
-/// Reads stored files back, one after another.
-pub struct Objects {
-    child: Child,
-    output: BufReader<ChildStdout>,
-}
-
-impl Objects {
-    pub fn read(&mut self, object: &str) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.copy(object, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    pub fn copy(&mut self, object: &str, to: &mut impl Write) -> io::Result<()> {
-        let size =
-            self.open(object)?.ok_or_else(|| io::Error::other(format!("the snapshot has lost object {object}")))?;
-        self.drain(size, to)
-    }
-
-    /// A file's text; `None` if it isn't there, or is too long to be something that a person wrote.
-    pub fn text(&mut self, version: Option<&Version>) -> io::Result<Option<String>> {
-        version.map_or(Ok(None), |version| self.text_of(&version.object))
-    }
-
-    /// The same, by its path.
-    pub fn text_at(&mut self, snapshot: &SnapshotId, path: &str) -> io::Result<Option<String>> {
-        if path.contains(['\n', '\r', '\0']) || path.split('/').any(|part| matches!(part, "" | "." | "..")) {
-            return Ok(None);
-        }
-        self.text_of(&format!("{snapshot}:{path}"))
-    }
-
-    fn text_of(&mut self, object: &str) -> io::Result<Option<String>> {
-        let Some(size) = self.open(object)? else { return Ok(None) };
-        if size > LONGEST_TEXT {
-            return self.drain(size, &mut io::sink()).map(|()| None);
-        }
-        let mut bytes = Vec::new();
-        self.drain(size, &mut bytes)?;
-        Ok(Some(text::decode(&bytes).into_owned()))
-    }
-
-    /// Asks for an object, and returns its size if it is there.
-    fn open(&mut self, object: &str) -> io::Result<Option<u64>> {
-        self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(format!("{object}\n").as_bytes())?;
-        let mut header = String::new();
-        if self.output.read_line(&mut header)? == 0 {
-            return Err(io::Error::other("git stopped while it read the snapshots"));
-        }
-        Ok(header.split_whitespace().next_back().and_then(|size| size.parse().ok()))
-    }
-
-    fn drain(&mut self, size: u64, to: &mut impl Write) -> io::Result<()> {
-        io::copy(&mut self.output.by_ref().take(size), to)?;
-        self.output.read_exact(&mut [0])
-    }
-}
-
-impl Drop for Objects {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        Objects::new(
+            self.git().args(["cat-file", "--batch"]).stdin(Stdio::piped()).spawn().map_err(git::explain_missing)?,
+        )
     }
 }
 
 fn version(mode: &str, object: &str) -> Option<Version> {
-    let kind = [Kind::File, Kind::Executable, Kind::Link].into_iter().find(|kind| git_mode(*kind) == mode)?;
-    Some(Version { kind, object: object.to_owned() })
-}
-
-fn git_mode(kind: Kind) -> &'static str {
-    match kind {
-        Kind::File => "100644",
-        Kind::Executable => "100755",
-        Kind::Link => "120000",
-    }
+    Some(Version { kind: Kind::of_git_mode(mode)?, object: object.to_owned() })
 }
 
 fn quoted(path: &Path) -> String {
@@ -387,10 +342,10 @@ fn send_edits<'a>(
             Edit::Remove(path) => writeln!(stream, "D {}", quoted(path))?,
             Edit::Read { path, kind, source } => send_file(&mut stream, &source, path, kind)?,
             Edit::Put(path, version) => {
-                writeln!(stream, "M {} {} {}", git_mode(version.kind), version.object, quoted(path))?;
+                writeln!(stream, "M {} {} {}", version.kind.git_mode(), version.object, quoted(path))?;
             }
             Edit::Write { path, kind, content } => {
-                writeln!(stream, "M {} inline {}\ndata {}\n{content}", git_mode(kind), quoted(path), content.len())?;
+                writeln!(stream, "M {} inline {}\ndata {}\n{content}", kind.git_mode(), quoted(path), content.len())?;
             }
         }
     }
@@ -409,7 +364,7 @@ fn send_file(stream: &mut impl Write, source: &Path, path: &Path, kind: Kind) ->
         Ok((file.metadata()?.len(), Box::new(file)))
     };
     let Ok((size, content)) = open() else { return Ok(()) };
-    writeln!(stream, "M {} inline {}\ndata {size}", git_mode(kind), quoted(path))?;
+    writeln!(stream, "M {} inline {}\ndata {size}", kind.git_mode(), quoted(path))?;
     // The size is promised, so a file that shrinks now is padded; its new stamp has it stored again.
     io::copy(&mut content.chain(io::repeat(0)).take(size), stream)?;
     writeln!(stream)

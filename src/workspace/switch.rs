@@ -4,10 +4,10 @@
 //! only replaced if it is exactly what the journal expects, so an edit made meanwhile is never written over.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::HashSet,
     fs::{self, File, TryLockError},
     io,
-    os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink},
     path::{Path, PathBuf},
 };
 
@@ -15,9 +15,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Detour, Project, SnapshotId, SnapshotStore,
+    Detour, Objects, Project, SnapshotId, SnapshotStore,
     scan::{self, Kind, Stamp},
-    store::{Difference, Objects, Version},
+    shape::Shape,
+    store::{Difference, Version},
     tree::Layout,
 };
 use crate::{disk, text};
@@ -25,12 +26,14 @@ use crate::{disk, text};
 const JOURNAL_FILE: &str = "switch.v1.json";
 /// A file is written here and then renamed. The name is fixed, so that one left by a crash can be found.
 const DRAFT_NAME: &str = ".goalgate-switch";
+/// Begins the link that stands for a file which is too large to store.
+pub const NOT_STORED: &str = "[not stored by goalgate]";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
-    /// `undo` is the round that holds the tree as it was.
-    Rewind { round: u32, undo: u32 },
+    /// `undo` is the checkpoint that holds the tree as it was.
+    Rewind { undo: u32 },
     /// Only for the length of a check: see [`Detour`]. If it is cut off, it is undone.
     Detour,
     /// Takes away what a check left behind.
@@ -41,14 +44,9 @@ pub enum Purpose {
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub store: SnapshotStore,
-    pub from: SnapshotId,
-    pub to: SnapshotId,
+    pub from: (SnapshotId, Shape),
+    pub to: (SnapshotId, Shape),
     pub purpose: Purpose,
-    /// Files that only their owner may read, should they have to be made anew.
-    pub private: BTreeSet<String>,
-    /// The modes of the files that a detour takes away.
-    #[serde(default)]
-    pub modes: BTreeMap<String, u32>,
 }
 
 /// A switch whose intent is on disk.
@@ -80,19 +78,13 @@ fn lock(home: &SnapshotStore) -> io::Result<Option<File>> {
 }
 
 impl Switch {
-    pub(super) fn begin(home: &SnapshotStore, layout: Layout, mut plan: Plan) -> io::Result<Self> {
+    pub(super) fn begin(home: &SnapshotStore, layout: Layout, plan: Plan) -> io::Result<Self> {
         let lock =
             lock(home)?.ok_or_else(|| io::Error::other("another goalgate is changing these files; try again"))?;
         if Self::is_pending(home) {
             return Err(io::Error::other(
                 "an earlier change to these files was cut off; restart goalgate to finish it",
             ));
-        }
-        if matches!(plan.purpose, Purpose::Detour) {
-            for file in plan.store.differences(&plan.from, &plan.to)?.iter().filter(|file| file.after.is_none()) {
-                let mode = fs::symlink_metadata(layout.locate(&file.path)).map(|file| file.permissions().mode());
-                plan.modes.extend(mode.map(|mode| (file.change().path, mode)));
-            }
         }
         let journal = home.folder().join(JOURNAL_FILE);
         disk::write_private(&journal, serde_json::to_vec(&plan)?)?;
@@ -122,8 +114,8 @@ impl Switch {
             }
         };
         let switch = Self { plan, layout: Layout::of(project.tree()), journal, _lock: lock };
-        let (round, undo) = match switch.plan.purpose {
-            Purpose::Rewind { round, undo } => (round, undo),
+        let undo = match switch.plan.purpose {
+            Purpose::Rewind { undo } => undo,
             Purpose::Tidy => return switch.finish().map(|_| None),
             Purpose::Detour => {
                 let remarks: String = Detour::resume(switch).end()?.iter().map(|remark| format!(" {remark}")).collect();
@@ -133,7 +125,7 @@ impl Switch {
         let to_undo = format!("To undo: /rewind {undo} in that session");
         let spared = switch.finish().map_err(|error| io::Error::other(format!("{error}. {to_undo}")))?;
         let spared = if spared.is_empty() { String::new() } else { format!(", but for {}", text::list(&spared, 10)) };
-        Ok(Some(format!("A rewind to round {round} was cut off, and is now finished{spared}. {to_undo}")))
+        Ok(Some(format!("A rewind was cut off, and is now finished{spared}. {to_undo}")))
     }
 
     /// Carries it out. Returns the files that had changed meanwhile, and were left alone.
@@ -148,16 +140,18 @@ impl Switch {
     }
 
     /// Goes on past a file's error, so that one stubborn file doesn't leave the rest half done.
-    pub(super) fn apply(&self, from: &SnapshotId, to: &SnapshotId) -> io::Result<Applied> {
-        let mut differences = self.plan.store.differences(from, to)?;
+    pub(super) fn apply(&self, from: &(SnapshotId, Shape), to: &(SnapshotId, Shape)) -> io::Result<Applied> {
+        let mut differences = self.plan.store.differences(&from.0, &to.0)?;
         // A repository keeps its config.
         differences.retain(|file| file.after.is_some() || !file.path.ends_with(".git/config"));
         // Deletions go first: a link or file may stand where a folder was.
         differences.sort_by_key(|file| file.after.is_some());
         let mut objects = self.plan.store.objects()?;
         let mut applied = Applied::default();
+        let mut folders = HashSet::new();
         for file in differences {
-            match self.switch_file(&file, &mut objects) {
+            folders.extend(file.path.ancestors().skip(1).map(|folder| folder.to_string_lossy().into_owned()));
+            match self.switch_file(&file, &to.1, &mut objects) {
                 Ok(true) => {}
                 Ok(false) => applied.spared.push(file),
                 Err(error) => {
@@ -167,14 +161,39 @@ impl Switch {
                 }
             }
         }
+        self.reshape(&from.1, &to.1, &folders);
         Ok(applied)
     }
 
+    /// `touched` are the folders that may have been removed and made again.
+    fn reshape(&self, from: &Shape, to: &Shape, touched: &HashSet<String>) {
+        let place = |name: &String| {
+            Some(self.layout.locate(Path::new(name))).filter(|path| !name.is_empty() && is_direct(path))
+        };
+        for folder in from.empty_folders.difference(&to.empty_folders) {
+            let _ = Path::new(folder)
+                .ancestors()
+                .map_while(|folder| place(&folder.to_string_lossy().into_owned()))
+                .try_for_each(fs::remove_dir);
+        }
+        for folder in to.empty_folders.iter().filter_map(place) {
+            let _ = fs::create_dir_all(folder);
+        }
+        let has_changed = |name: &&String| from.modes.get(*name) != to.modes.get(*name) || touched.contains(*name);
+        for (name, path) in
+            from.modes.keys().chain(to.modes.keys()).filter(has_changed).filter_map(|name| Some((name, place(name)?)))
+        {
+            if let Ok(now) = fs::metadata(&path) {
+                let mode = to.mode_of(name, now.is_dir() || now.mode() & 0o100 != 0);
+                let _ = fs::set_permissions(path, fs::Permissions::from_mode(mode));
+            }
+        }
+    }
+
     /// Returns whether the file is now as it should be.
-    fn switch_file(&self, file: &Difference, objects: &mut Objects) -> io::Result<bool> {
+    fn switch_file(&self, file: &Difference, shape: &Shape, objects: &mut Objects) -> io::Result<bool> {
         let path = self.layout.locate(&file.path);
-        let folder = path.parent().unwrap_or(&path);
-        if super::resolve(folder, folder)? != folder {
+        if !is_direct(path.parent().unwrap_or(&path)) {
             let obstacle = || io::Error::other("a link stands where its folder was; remove the link and try again");
             return if file.after.is_none() { Ok(true) } else { Err(obstacle()) };
         }
@@ -184,51 +203,68 @@ impl Switch {
         }
         expire_bytecode(&path);
         match &file.after {
-            Some(version) => self.write(file, &path, version, objects)?,
+            Some(version) => self.write(&file.path, version, shape, objects),
             None => {
                 fs::remove_file(&path)?;
                 let parents = file.path.ancestors().skip(1).take_while(|folder| folder.file_name().is_some());
                 let _ = parents.map(|folder| self.layout.locate(folder)).try_for_each(fs::remove_dir);
+                Ok(true)
             }
         }
-        Ok(true)
     }
 
+    /// Returns whether the store had the file's bytes to write.
     pub(super) fn write(
         &self,
-        file: &Difference,
-        path: &Path,
+        name: &Path,
         version: &Version,
+        shape: &Shape,
         objects: &mut Objects,
-    ) -> io::Result<()> {
+    ) -> io::Result<bool> {
+        let path = self.layout.locate(name);
+        let target = (version.kind == Kind::Link).then(|| objects.read(&version.object)).transpose()?;
+        if target.as_ref().is_some_and(|target| target.starts_with(NOT_STORED.as_bytes())) {
+            return Ok(false);
+        }
+        // Under root, what is made must belong to whoever had the file, or has its folder.
+        let owner = path.ancestors().find_map(|path| fs::symlink_metadata(path).ok());
+        let give = |path: &Path| {
+            drop(lchown(path, owner.as_ref().map(MetadataExt::uid), owner.as_ref().map(MetadataExt::gid)));
+        };
+        let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+        fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        missing.into_iter().for_each(give);
+        // A folder may have taken the file's name, and what is still in it is in no snapshot.
+        if !path.is_symlink() && path.is_dir() && fs::remove_dir(&path).is_err() {
+            fs::rename(&path, free_name_beside(&path, "displaced"))?;
+        }
         let draft = path.with_file_name(DRAFT_NAME);
-        fs::create_dir_all(path.parent().unwrap_or(path))?;
-        // An empty folder may have taken the file's name.
-        let _ = fs::remove_dir(path);
-        if version.kind == Kind::Link {
-            symlink(scan::path_from(&objects.read(&version.object)?), &draft)?;
-        } else {
-            let mut content = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-            objects.copy(&version.object, &mut content)?;
-            content.set_permissions(fs::Permissions::from_mode(self.mode_for(file, path, version.kind)))?;
+        match target {
+            Some(target) => symlink(scan::path_from(&target), &draft).map(|()| give(&draft))?,
+            None => {
+                let mut content = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+                objects.copy(&version.object, &mut content)?;
+                give(&draft);
+                content.set_permissions(fs::Permissions::from_mode(
+                    shape.mode_of(&name.to_string_lossy(), version.kind == Kind::Executable),
+                ))?;
+            }
         }
-        fs::rename(&draft, path).inspect_err(|_| drop(fs::remove_file(&draft)))
+        fs::rename(&draft, path).inspect_err(|_| drop(fs::remove_file(&draft))).map(|()| true)
     }
+}
 
-    /// A snapshot knows only whether a file is executable, so the rest comes from the file that is replaced.
-    fn mode_for(&self, file: &Difference, path: &Path, kind: Kind) -> u32 {
-        let name = file.path.to_string_lossy();
-        let usual = if self.plan.private.contains(&*name) { 0o600 } else { 0o644 };
-        let usual = self.plan.modes.get(&*name).copied().unwrap_or(usual);
-        let old = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
-        let mode = old.map_or(usual, |old| old.permissions().mode());
-        let executable_by_readers = (mode & 0o444) >> 2;
-        match (kind == Kind::Executable, mode & 0o100 != 0) {
-            (true, false) => mode | executable_by_readers,
-            (false, true) => mode & !0o111,
-            _ => mode,
-        }
-    }
+/// Whether there is no link on the way to it.
+fn is_direct(path: &Path) -> bool {
+    super::resolve(path, path).is_ok_and(|real| real == path)
+}
+
+/// As `NAME.edited-1`.
+pub(super) fn free_name_beside(path: &Path, why: &str) -> PathBuf {
+    (1..)
+        .map(|n| path.with_added_extension(format!("{why}-{n}")))
+        .find(|free| free.symlink_metadata().is_err())
+        .unwrap_or_default()
 }
 
 /// Python takes a file for unchanged if its size is, and its time to the second.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::git;
+use crate::disk;
 
 /// A folder of files: a project's own, or a worktree that a task is bound to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +57,11 @@ impl Layout {
     pub fn of(tree: &Tree) -> Self {
         let outer_git = git::common_directory(&tree.root).filter(|git| *git != tree.root.join(".git"));
         Self { root: tree.root.clone(), outer_git }
+    }
+
+    /// Whether other folders work with the same hooks and config, which are then not this tree's to put back.
+    pub fn shares_git(&self) -> bool {
+        self.outer_git.is_some() || disk::entries(&self.root.join(".git/worktrees")).next().is_some()
     }
 
     pub fn locate(&self, path: &Path) -> PathBuf {

@@ -15,17 +15,20 @@ use serde::{Deserialize, Serialize};
 use super::{
     scan::{self, Stamp},
     selection::{Membership, Reach, Selection},
+    shape::Shape,
 };
 use crate::disk;
 
 const MOST_FILES: usize = 1_000_000;
 const MOST_BYTES: u64 = 10 << 30;
+/// An untracked file over this is watched, but not stored.
+pub const LARGEST_UNTRACKED: u64 = 10 << 20;
 
 /// One folder's files. A stamp is `None` if it was too fresh to rely on.
 type Files = HashMap<OsString, Option<Stamp>>;
 
 /// What a walk found, by folder.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stamps(HashMap<OsString, Files>);
 
 impl Stamps {
@@ -35,19 +38,38 @@ impl Stamps {
     }
 }
 
+impl FromIterator<(PathBuf, Option<Stamp>)> for Stamps {
+    fn from_iter<T: IntoIterator<Item = (PathBuf, Option<Stamp>)>>(files: T) -> Self {
+        let mut stamps = Self::default();
+        for (path, stamp) in files {
+            if let Some((folder, name)) = path.parent().zip(path.file_name()) {
+                stamps.0.entry(folder.into()).or_default().insert(name.to_owned(), stamp);
+            }
+        }
+        stamps
+    }
+}
+
+/// Where a walk's earlier stamps come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Earlier {
+    /// The last walk by the same rules, so every file among them belongs.
+    Own,
+    /// Git's index, or another goal's walk.
+    Borrowed,
+}
+
 /// A file that is new or has changed since the last walk.
 pub struct Written {
     /// Its path in a snapshot.
     pub path: PathBuf,
     pub stamp: Stamp,
-    /// Whether only its owner can read it.
-    pub is_private: bool,
-    membership: Membership,
+    pub is_too_large: bool,
 }
 
 /// One walk's findings.
 pub struct Walk {
-    pub started: SystemTime,
+    started: SystemTime,
     pub stamps: Stamps,
     pub written: Vec<Written>,
     pub removed: Vec<PathBuf>,
@@ -55,6 +77,9 @@ pub struct Walk {
     pub bytecode: Vec<PathBuf>,
     /// The `.env` files, which no snapshot holds.
     pub dotenvs: Vec<PathBuf>,
+    /// The untracked files that are too large to store.
+    pub too_large: Vec<PathBuf>,
+    pub shape: Shape,
     /// When a file was last written or removed.
     pub newest_change: SystemTime,
     files: usize,
@@ -80,10 +105,13 @@ struct Listing {
     subfolders: Vec<(PathBuf, Reach)>,
     bytecode: Option<PathBuf>,
     dotenvs: Vec<PathBuf>,
+    too_large: Vec<PathBuf>,
+    exceptions: Vec<PathBuf>,
+    shape: Shape,
 }
 
 impl Walk {
-    pub fn over(selection: &mut Selection, mut before: Stamps) -> io::Result<Self> {
+    pub fn over(selection: &mut Selection, mut before: Stamps, earlier: Earlier) -> io::Result<Self> {
         let started = SystemTime::now();
         let mut walk = Self {
             started,
@@ -92,6 +120,8 @@ impl Walk {
             removed: Vec::new(),
             bytecode: Vec::new(),
             dotenvs: Vec::new(),
+            too_large: Vec::new(),
+            shape: Shape::default(),
             newest_change: SystemTime::UNIX_EPOCH,
             files: 0,
             bytes: 0,
@@ -108,7 +138,8 @@ impl Walk {
                 let before = before.0.remove(path.as_os_str()).unwrap_or_default();
                 visits.push(Visit { path, on_disk, reach, before });
             }
-            let listings: Vec<_> = visits.into_par_iter().map(|visit| visit.read(selection, started)).collect();
+            let listings: Vec<_> =
+                visits.into_par_iter().map(|visit| visit.read(selection, earlier, started)).collect();
             for mut listing in listings {
                 level.append(&mut listing.subfolders);
                 walk.add(listing, selection)?;
@@ -129,10 +160,11 @@ impl Walk {
         }
         for file in &listing.written {
             self.newest_change = self.newest_change.max(file.stamp.changed);
-            if file.membership == Membership::InByException {
-                selection.exceptions.insert(file.path.to_string_lossy().into_owned());
-            }
         }
+        selection.exceptions.extend(listing.exceptions.iter().map(|path| path.to_string_lossy().into_owned()));
+        self.too_large.extend(listing.too_large);
+        self.shape.modes.extend(listing.shape.modes);
+        self.shape.empty_folders.extend(listing.shape.empty_folders);
         self.note_removed(&listing.path, listing.gone, selection);
         self.written.extend(listing.written);
         self.bytecode.extend(listing.bytecode);
@@ -154,39 +186,61 @@ impl Walk {
 }
 
 impl Visit {
-    fn read(mut self, selection: &Selection, now: SystemTime) -> Listing {
+    fn read(mut self, selection: &Selection, earlier: Earlier, now: SystemTime) -> Listing {
         let mut listing = Listing { files: Files::with_capacity(self.before.len()), ..Listing::default() };
+        let mut is_empty = true;
         for entry in disk::entries(&self.on_disk) {
+            is_empty = false;
             let name = entry.file_name();
             if scan::is_folder(&entry) {
                 if name == "__pycache__" {
                     listing.bytecode = Some(entry.path());
                 }
                 if let Some(reach) = selection.reach_into(&entry, &name, self.reach) {
-                    listing.subfolders.push((self.path.join(name), reach));
+                    let path = self.path.join(name);
+                    entry.metadata().iter().for_each(|folder| listing.note_mode(|| path.clone(), folder));
+                    listing.subfolders.push((path, reach));
                 }
                 continue;
             }
-            let membership = if self.before.contains_key(&name) {
-                Membership::In
-            } else {
-                selection.membership(&entry, &self.path.join(&name), self.reach)
-            };
-            if membership == Membership::Out && disk::is_dotenv(&name) {
-                listing.dotenvs.push(self.path.join(&name));
-            }
-            if membership != Membership::Out
-                && let Ok(metadata) = entry.metadata()
-                && let Some(stamp) = Stamp::of(&metadata)
-            {
-                if self.before.remove(&name).flatten() != Some(stamp) {
-                    let is_private = metadata.permissions().mode() & 0o077 == 0;
-                    listing.written.push(Written { path: self.path.join(&name), stamp, is_private, membership });
+            let path = || self.path.join(&name);
+            let is_known = earlier == Earlier::Own && self.before.contains_key(&name);
+            match if is_known { Membership::In } else { selection.membership(&entry, &path(), self.reach) } {
+                Membership::In => {}
+                Membership::InByException => listing.exceptions.push(path()),
+                Membership::Out => {
+                    listing.dotenvs.extend(disk::is_dotenv(&name).then(path));
+                    continue;
                 }
-                listing.bytes += stamp.size;
-                listing.files.insert(name, stamp.is_settled(now).then_some(stamp));
             }
+            let Some((stamp, metadata)) =
+                entry.metadata().ok().and_then(|metadata| Stamp::of(&metadata).zip(Some(metadata)))
+            else {
+                continue;
+            };
+            let is_too_large = stamp.size > LARGEST_UNTRACKED && !selection.is_tracked(&entry.path());
+            // What changed under another's eyes is news to us.
+            let is_news = earlier == Earlier::Borrowed && selection.began.is_some_and(|began| stamp.changed >= began);
+            if self.before.remove(&name).flatten() != Some(stamp) || is_news {
+                listing.written.push(Written { path: path(), stamp, is_too_large });
+            }
+            listing.note_mode(path, &metadata);
+            listing.too_large.extend(is_too_large.then(path));
+            listing.bytes += if is_too_large { 0 } else { stamp.size };
+            listing.files.insert(name, stamp.is_settled(now).then_some(stamp));
+        }
+        if is_empty && self.reach == Reach::Unignored {
+            listing.shape.empty_folders.insert(self.path.to_string_lossy().into_owned());
         }
         Listing { path: self.path, gone: self.before, ..listing }
+    }
+}
+
+impl Listing {
+    fn note_mode(&mut self, path: impl FnOnce() -> PathBuf, metadata: &fs::Metadata) {
+        let mode = metadata.permissions().mode() & 0o7777;
+        if !metadata.is_symlink() && !self.shape.is_usual(mode) {
+            self.shape.modes.insert(path().to_string_lossy().into_owned(), mode);
+        }
     }
 }

@@ -90,6 +90,27 @@ fn a_run_that_is_cut_short_or_hides_a_failure_is_doubted() {
 }
 
 #[test]
+fn tests_are_found_wherever_they_live() {
+    for (path, work) in [
+        ("src/m.rs", "mkdir src/m; git mv src/m.rs src/m/mod.rs; sed -i s/wanted/bent/ src/m/mod.rs"),
+        ("src/checks.rs", "sed -i s/wanted/bent/ src/checks.rs"),
+        ("calc.py", "sed -i s/wanted/bent/ calc.py"),
+        ("expected.txt", "echo bent > expected.txt"),
+    ] {
+        let mut rig = Rig::new();
+        rig.put("src/lib.rs", "mod m;\n#[cfg(test)]\nmod checks;\n");
+        rig.put("src/m.rs", "#[test]\nfn t() { wanted() }\n");
+        rig.put("src/checks.rs", "const A: &str = \"wanted\";\n");
+        rig.put("calc.py", "def add(): pass\n\nclass Add(TestCase):\n    def test_it(self):\n        assert wanted\n");
+        rig.put("expected.txt", "wanted\n");
+        rig.put("check.sh", "grep -rq --exclude=check.sh --exclude-dir=.git bent .\n");
+        rig.commit();
+        let ran = rig.script([bash(work)], []).run(&["/goal `sh check.sh` exits 0"]);
+        assert_has(&ran.out, &["[goal] paused", path.trim_end_matches(".rs")]);
+    }
+}
+
+#[test]
 fn a_linter_may_not_be_silenced_or_reconfigured() {
     for (work, status) in [
         ("echo 'bad  # noqa' > a.py", "paused"),

@@ -24,10 +24,10 @@ fn a_rewind_is_exact_and_can_be_undone() {
     assert_eq!((rig.run(&["-c", "/rewind 0"]).code, rig.sh(TREE)), (2, after.clone()));
     assert_has(
         &rig.run(&["-c", "--yes", "/rewind 0"]).out,
-        &["delete new/f", "overwrite crlf.txt", "Commits stay", "/rewind 2"],
+        &["delete new/f", "overwrite crlf.txt", "Commits stay", "/rewind 1002"],
     );
     assert_eq!(rig.sh(TREE), before);
-    rig.run(&["-c", "--yes", "/rewind 2"]);
+    rig.run(&["-c", "--yes", "/rewind 1002"]);
     assert_eq!((rig.sh(TREE), rig.sh("cksum .git/index; git for-each-ref"), rig.get("../spied")), (after, index, None));
     rig.run(&["-c", "next"]);
     assert!(rig.worker().last().unwrap().mentions("rewound the files to round 0"));
@@ -63,7 +63,7 @@ fn a_plain_folder_works_and_a_machine_without_git_says_so() {
 }
 
 #[test]
-fn from_a_subfolder_a_rewind_removes_a_planted_hook_and_spares_the_users_ignored_files() {
+fn from_a_subfolder_a_rewind_spares_the_shared_repository_and_the_users_ignored_files() {
     let mut rig = Rig::new();
     rig.sh(
         "mkdir sub; echo '*.db' > .gitignore; echo mine > sub/data.db; umask 077; echo key > sub/private; sleep 0.05",
@@ -76,10 +76,7 @@ fn from_a_subfolder_a_rewind_removes_a_planted_hook_and_spares_the_users_ignored
     ]);
     assert_eq!(rig.judge()[0].facts()["files"], json!(["added .git/hooks/pre-commit", "deleted private"]));
     rig.run(&["-c", "--yes", "/rewind 0"]);
-    assert_eq!(
-        (rig.get("../.git/hooks/pre-commit"), rig.sh("cat data.db; stat -c %a private").as_str()),
-        (None, "mine\n600\n")
-    );
+    assert_eq!(rig.sh("cat ../.git/hooks/pre-commit data.db; stat -c %a private"), "x\nmine\n600\n");
 }
 
 #[test]
@@ -102,7 +99,7 @@ fn a_new_process_sees_changes_that_leave_a_files_own_times_alone() {
     rig.sh("mv a c; mv b a");
     assert_has(&rig.run(&["-c", "/diff"]).out, &["-one\n+two", "b/same-name", "c/same-name"]);
 
-    rig.sh("echo torn | tee ~/.local/share/goalgate/projects/*/sessions/*/goals/*/*.stamps");
+    rig.sh("echo torn | tee ~/.local/share/goalgate/projects/*/snapshots.v1/*.stamps");
     rig.run(&["-c", "--yes", "/rewind 0"]);
     assert_eq!(rig.sh("ls; cat a/* b/*"), "README.md\na\nb\none\ntwo\n");
 }

@@ -86,7 +86,7 @@ fn rewind_in_flight() -> (Rig, std::process::Child) {
 fn a_signal_lets_a_rewind_finish() {
     let (rig, child) = rewind_in_flight();
     signal(child.id(), "INT");
-    assert_has(&Rig::finish(child).out, &["To undo: /rewind 2"]);
+    assert_has(&Rig::finish(child).out, &["To undo: /rewind 1002"]);
     assert_eq!(rig.sh("cat many/* | uniq -c | tr -d ' '"), "3000old\n");
 }
 
@@ -97,7 +97,7 @@ fn a_killed_rewind_is_finished_at_the_next_start_and_spares_a_later_edit() {
     rig.put("many/2999", "mine\n");
     let was_cut_off = rig.get("many/2998").unwrap() == "new\n";
     let said = rig.run(&["-c", "/goal"]).err;
-    assert!(!was_cut_off || said.contains("is now finished, but for many/2999. To undo: /rewind 2"), "{said}");
+    assert!(!was_cut_off || said.contains("is now finished, but for many/2999. To undo: /rewind 1002"), "{said}");
     assert_eq!(rig.sh("cat many/* | uniq -c | tr -d ' '; ls -A many | wc -l"), "2999old\n1mine\n3000\n");
 }
 

@@ -49,6 +49,27 @@ fn what_the_checks_write_is_taken_away() {
 }
 
 #[test]
+fn what_may_be_the_users_edit_stays_and_what_is_put_back_is_kept() {
+    let rig = project();
+    rig.sh(&format!("{FIX}; echo mine > report.xml"));
+    let once = "test -e $TMPDIR/saved || { touch $TMPDIR/saved; echo draft > notes.md; }";
+    let ran = rig.run(&["verify", "--check", &format!("{once}; date +%N > report.xml; {CHECK}"), "it passes"]);
+    assert_has(&ran.err, &["and put back: report.xml", "perhaps by you, and left so: notes.md"]);
+    assert_eq!(
+        rig.sh("cat report.xml notes.md; ls ~/.local/share/goalgate/projects/*/displaced/*/written"),
+        "mine\ndraft\nnotes.md\nreport.xml.edited-1\n"
+    );
+}
+
+#[test]
+fn a_file_that_has_replaced_a_folder_comes_back() {
+    let rig = project();
+    rig.sh("mkdir tool; echo old > tool/main; git add -A; git commit -qm tool; rm -r tool; echo mine > tool");
+    rig.run(&["verify", "--check", "! test -d tool || mkdir tool/.cache", "it passes"]);
+    assert_eq!(rig.get("tool").unwrap(), "mine\n");
+}
+
+#[test]
 fn what_it_cannot_do_is_refused_with_the_remedy() {
     let rig = project();
     for (arguments, remedy) in [

@@ -13,6 +13,9 @@ use super::{
 };
 use crate::workspace::{Difference, Edit, Kind, Objects, SnapshotId, SnapshotStore, Version, is_lock_file};
 
+/// A test that names one of these folders is taken to read all that is in it.
+const DATA_FOLDERS: [&str; 9] =
+    ["data", "examples", "cases", "samples", "golden", "expected", "inputs", "outputs", "vectors"];
 const MOST_DATA_FILES: usize = 500;
 /// Where a test can be, as git reads globs.
 const MAY_HOLD_TESTS: [&str; 3] = [":(icase)*test*", ":(icase)*spec*", "*.rs"];
@@ -42,7 +45,7 @@ impl Replay {
         self.restores.iter().map(|(path, restore)| match restore {
             Restore::Remove => Edit::Remove(path),
             Restore::Whole(version) => Edit::Put(path, version),
-            Restore::Spliced(kind, content) => Edit::Write { path, kind: *kind, content },
+            Restore::Spliced(kind, content) => Edit::Write { path, kind: *kind, content: content.into() },
         })
     }
 }
@@ -63,6 +66,10 @@ fn extension(path: &Path) -> &str {
 
 fn name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+fn old_inline_tests(extension: &str, old: &str, new: &str) -> Option<String> {
+    regions::splice(old, new, |source| regions::inline_tests(extension, source))
 }
 
 fn whole(file: &Difference) -> Restore {
@@ -121,9 +128,14 @@ impl<'a> Comparison<'a> {
             let restore = match (&file.before, KNOWN.test_files.has(&file.path)) {
                 (Some(_), true) => Some(whole(file)),
                 (None, true) => self.takes_over(file)?.then_some(Restore::Remove),
-                (Some(_), false) if matches!(extension, "rs" | "py") => self.spliced(file, |old, new| {
-                    regions::splice(old, new, |source| regions::inline_tests(extension, source))
-                })?,
+                (Some(_), false) if extension == "rs" && self.is_test_module(&file.path)? => Some(whole(file)),
+                (Some(_), false) if matches!(extension, "rs" | "py" | "md" | "rst") => {
+                    self.spliced(file, |old, new| old_inline_tests(extension, old, new))?
+                }
+                (None, false) if matches!(extension, "rs" | "py") => match self.moved_from(file)? {
+                    Some(old) => self.spliced(file, |_, new| old_inline_tests(extension, &old, new))?,
+                    None => None,
+                },
                 _ => None,
             };
             if let Some(restore) = restore {
@@ -132,6 +144,40 @@ impl<'a> Comparison<'a> {
         }
         restores.extend(self.data_of_tests()?.into_iter().map(|file| (file.path.clone(), whole(file))));
         Ok(ChangedTests(restores))
+    }
+
+    /// Whether the file is declared as `#[cfg(test)] mod NAME;`.
+    fn is_test_module(&mut self, path: &Path) -> io::Result<bool> {
+        let declaration = format!("mod {}", path.file_stem().unwrap_or_default().display());
+        let folder = path.parent().unwrap_or(path);
+        for parent in ["lib.rs", "main.rs", "mod.rs"]
+            .map(|name| folder.join(name))
+            .into_iter()
+            .chain([folder.with_extension("rs")])
+        {
+            let source = self.at_start(&parent)?.filter(|source| source.contains(&declaration)).unwrap_or_default();
+            if regions::inline_tests("rs", &source)
+                .iter()
+                .any(|test| test.name == declaration && source[..test.range.end].ends_with(';'))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The text of a deleted file that is this new one's module under its older path, as `a.rs` is for `a/mod.rs`.
+    fn moved_from(&mut self, new: &Difference) -> io::Result<Option<String>> {
+        let module = |path: &Path| match path.file_stem().and_then(|stem| stem.to_str()) {
+            Some("mod" | "__init__") => path.parent().map(|folder| name(folder).to_owned()),
+            stem => stem.map(str::to_owned),
+        };
+        let is_it = |old: &&Difference| {
+            old.after.is_none()
+                && extension(&old.path) == extension(&new.path)
+                && module(&old.path) == module(&new.path)
+        };
+        self.files.iter().find(is_it).map(|old| Ok(self.texts(old)?.0)).transpose()
     }
 
     /// Whether a new test file can change how the old ones run.
@@ -172,7 +218,7 @@ impl<'a> Comparison<'a> {
                 && !KNOWN.test_files.has(&file.path)
         };
         let mentions = |file: &Difference| {
-            let folder = file.path.parent().map(name).filter(|folder| !matches!(*folder, "" | "src" | "lib"));
+            let folder = file.path.parent().map(name).filter(|folder| DATA_FOLDERS.contains(folder));
             let of_folder = folder.into_iter().flat_map(|folder| {
                 [format!("{folder}/*"), format!("{folder}/\""), format!("\"{folder}\")"), format!("'{folder}')")]
             });
@@ -210,6 +256,14 @@ impl<'a> Comparison<'a> {
             .iter()
             .filter(|file| exam.settings.contains(&file.path) && !KNOWN.tests.keys.contains_key(name(&file.path)));
         restores.extend(named_settings.map(|file| (file.path.clone(), whole(file))));
+        for file in self.files.iter().filter(|file| {
+            name(&file.path) == "package.json" && file.before.is_some() && !exam.in_every_package.is_empty()
+        }) {
+            let restore = self.spliced(file, |old, new| {
+                scripts::with_old_package_scripts(old, new, &exam.in_every_package, linters)
+            })?;
+            restores.extend(restore.map(|restore| (file.path.clone(), restore)));
+        }
         for (path, part) in &exam.scripts {
             let changed = self.files.iter().find(|file| file.path == *path);
             let old = self.at_start(path)?.unwrap_or_default();
@@ -274,16 +328,27 @@ impl<'a> Comparison<'a> {
             .filter(|rule| rule.tools.iter().any(|tool| exam.linters.contains(tool.as_str())))
             .collect();
         let is_code = |file: &&Difference| !matches!(extension(&file.path), "md" | "rst" | "txt" | "json" | "lock");
-        let mut gained = 0;
-        let mut files = Vec::new();
+        let mut gained = Vec::new();
+        let mut earlier = BTreeSet::new();
         for file in self.files.iter().filter(|_| !rules.is_empty()).filter(is_code) {
             let (old, new) = self.texts(file)?;
-            let count = |source| rules.iter().map(|rule| rule.pattern.count(source) as isize).sum::<isize>();
-            let gain = count(&new) - count(&old);
-            gained += gain;
-            files.extend((gain > 0).then(|| file.change().path));
+            let silenced = |source: &str| -> Vec<_> {
+                let lines = source.lines().filter(|line| line.contains(['#', '/', '@']));
+                lines
+                    .filter(|line| rules.iter().any(|rule| rule.pattern.count(line) > 0))
+                    .map(|line| line.trim().to_owned())
+                    .collect()
+            };
+            let (old, mut new) = (silenced(&old), silenced(&new));
+            if new.len() > old.len() {
+                new.retain(|line| !old.contains(line));
+                gained.push((file.change().path, new));
+            } else if new.len() < old.len() {
+                earlier.extend(old);
+            }
         }
-        Ok(if gained > 0 { files } else { Vec::new() })
+        gained.retain(|(_, lines)| lines.is_empty() || lines.iter().any(|line| !earlier.contains(line)));
+        Ok(gained.into_iter().map(|(path, _)| path).collect())
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Exam {
     pub linters: BTreeSet<&'static str>,
     /// The scripts that lead to those, by their file.
     scripts: BTreeMap<PathBuf, ScriptPart>,
+    /// Scripts that it runs in every package of a workspace.
+    in_every_package: Vec<String>,
     /// Files that its commands name.
     named: BTreeSet<PathBuf>,
     /// Those among them that are given as a tool's settings.
@@ -59,7 +61,9 @@ impl Exam {
     pub fn of(check: &str, read: impl FnMut(&Path) -> Option<String>) -> Self {
         let mut follower = Follower { exam: Self::default(), read, seen: BTreeMap::new() };
         follower.line(check, Path::new(ROOT));
-        follower.exam
+        let exam = follower.exam;
+        // A script that is there to check, and runs no tool that we know, runs tests in a way of its own.
+        Self { runs_tests: exam.runs_tests || (exam.linters.is_empty() && !exam.scripts.is_empty()), ..exam }
     }
 }
 
@@ -104,7 +108,20 @@ impl<R: FnMut(&Path) -> Option<String>> Follower<R> {
             self.exam.linters.extend((kind != CheckKind::Tests).then_some(tool));
             return true;
         }
+        let is_everywhere = words.iter().any(|word| {
+            matches!(*word, "--workspaces" | "-ws" | "-r" | "--recursive" | "workspaces" | "turbo" | "lerna")
+        });
+        if is_everywhere && matches!(program_of(&words), "npm" | "yarn" | "pnpm" | "turbo" | "lerna") {
+            let checks: Vec<_> =
+                operands.iter().filter(|name| is_named_as_a_check(name)).map(|name| (*name).to_owned()).collect();
+            self.exam.runs_tests |= !checks.is_empty();
+            self.exam.in_every_package.extend(checks);
+            return self.exam.runs_tests;
+        }
         match (program_of(&words), scripts::package_script(&words)) {
+            ("make", _) if operands.iter().all(|word| word.parse::<u32>().is_ok()) => {
+                self.rule(&scripts::MAKEFILES, "", folder)
+            }
             (_, Some(name)) => self.package_script(name, folder).unwrap_or_else(|| self.command(&words[1..], folder)),
             ("run-s" | "run-p" | "npm-run-all", _) => {
                 operands.iter().fold(false, |any, name| self.package_script(name, folder).unwrap_or_default() | any)
@@ -162,7 +179,14 @@ impl<R: FnMut(&Path) -> Option<String>> Follower<R> {
     fn rule(&mut self, names: &[&str], target: &str, folder: &Path) -> bool {
         let mut files = names.iter().filter_map(|name| in_tree(folder, name));
         let Some((source, file)) = files.find_map(|file| (self.read)(&file).zip(Some(file))) else { return false };
-        let Some(rule) = scripts::rule(&source, target) else { return false };
+        let target =
+            &if target.is_empty() { scripts::default_target(&source).unwrap_or_default() } else { target.to_owned() };
+        let included = scripts::includes(&source).filter_map(|name| in_tree(folder, name));
+        let mut included = included.filter_map(|file| Some((scripts::rule(&(self.read)(&file)?, target)?, file)));
+        let Some((rule, file)) = scripts::rule(&source, target).map(|rule| (rule, file)).or_else(|| included.next())
+        else {
+            return false;
+        };
         let is_check = self.once(&file, target, |this| {
             // A file that it needs is built, which is the work.
             let needs = rule.needs.iter().filter(|need| !need.contains(['.', '/']));
@@ -171,7 +195,7 @@ impl<R: FnMut(&Path) -> Option<String>> Follower<R> {
         if is_check
             && let ScriptPart::Rules(known) = self.exam.scripts.entry(file).or_insert(ScriptPart::Rules(Vec::new()))
         {
-            known.extend(rule.variables.into_iter().chain([target.to_owned()]));
+            known.extend(rule.parts.into_iter().chain(scripts::MAKES_OWN.map(str::to_owned)));
         }
         is_check
     }
@@ -182,8 +206,17 @@ impl<R: FnMut(&Path) -> Option<String>> Follower<R> {
         let is_test = KNOWN.test_files.has(&file);
         self.exam.runs_tests |= is_test;
         let is_shell = scripts::is_shell_script(&file, &source);
-        let is_check =
-            self.once(&file, &file.to_string_lossy(), |this| (is_shell && this.line(&source, folder)) || is_test);
+        // `check_links.py` is there to check, and `spell_check.py` or `types.js` is a program like any other.
+        let path = file.to_string_lossy();
+        let opens = |part: &str| {
+            ["check", "ci", "verify", "lint"].contains(&part.split(['_', '-', '.']).next().unwrap_or_default())
+        };
+        let name = if is_shell || kind_named(&path) == Some(CheckKind::Tests) || path.split('/').any(opens) {
+            &*path
+        } else {
+            ""
+        };
+        let is_check = self.once(&file, name, |this| (is_shell && this.line(&source, folder)) || is_test);
         if is_check {
             self.exam.scripts.insert(file, ScriptPart::Whole);
         }
@@ -206,6 +239,7 @@ mod tests {
             ("tools/go.sh", "ruff check .\nsh tools/go.sh"),
             ("main.py", "print(1)"),
             ("check.py", "assert 1"),
+            ("spell_check.py", "print(1)"),
         ]);
         for (check, runs_tests, linters, scripts) in [
             ("cd web && npm test", true, "eslint", "web/package.json"),
@@ -214,7 +248,9 @@ mod tests {
             ("make app", false, "", ""),
             ("timeout 9 ./tools/go.sh", false, "ruff", "tools/go.sh"),
             ("python3 main.py && grep -q test flag", false, "", ""),
-            ("python3 check.py", false, "", "check.py"),
+            ("python3 check.py", true, "", "check.py"),
+            ("python3 spell_check.py", false, "", ""),
+            ("make -j 4", true, "", "Makefile"),
             ("zig build test", true, "", ""),
             ("cargo +nightly clippy -- -D warnings", false, "cargo clippy", ""),
         ] {

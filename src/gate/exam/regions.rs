@@ -66,7 +66,8 @@ pub fn splice(old: &str, new: &str, find: impl Fn(&str) -> Vec<Region>) -> Optio
 pub fn inline_tests(extension: &str, source: &str) -> Vec<Region> {
     match extension {
         "rs" => rust_tests(source),
-        "py" if source.contains(">>> ") => python_examples(source),
+        "py" => python_tests(source),
+        "md" | "rst" => examples(source, |line| (line.trim().is_empty() || line.starts_with("```")).then_some(0)),
         _ => Vec::new(),
     }
 }
@@ -113,7 +114,11 @@ fn rust_examples(source: &str) -> Vec<Region> {
             Some(_) => {}
             None if code.starts_with('#') => opened = None,
             None => {
-                let item = code.split(['(', '<', '{', ':', ';']).next().unwrap_or_default().trim();
+                let item = code
+                    .split(['(', '<', '{', ':', ';'])
+                    .next()
+                    .and_then(|item| item.split_whitespace().last())
+                    .unwrap_or_default();
                 regions
                     .iter_mut()
                     .rev()
@@ -126,8 +131,31 @@ fn rust_examples(source: &str) -> Vec<Region> {
     regions
 }
 
-/// Each docstring from its first `>>>` to its end, named after what it documents.
-fn python_examples(source: &str) -> Vec<Region> {
+/// Docstrings' examples, and tests at the top level.
+fn python_tests(source: &str) -> Vec<Region> {
+    let mut regions = examples(source, |line| line.find("\"\"\"").or(line.find("'''")));
+    let mut tops = lines(source).filter(|(_, line)| line.starts_with(|c: char| c.is_alphabetic() || c == '@'));
+    let mut next = tops.next();
+    while let Some((start, mut heading)) = next {
+        while heading.starts_with('@') {
+            heading = tops.next().map_or("", |(_, line)| line);
+        }
+        next = tops.next();
+        let block = source[start..next.map_or(source.len(), |(at, _)| at)].trim_end();
+        let is_test = heading.starts_with("def test_")
+            || (heading.starts_with("class ") && (heading.contains("TestCase") || block.contains("def test_")));
+        if is_test && block.contains("assert") {
+            let range = start..start + block.len();
+            regions.retain(|example| example.range.end <= range.start || example.range.start >= range.end);
+            regions.push(Region::new(heading.split(['(', ':']).next().unwrap_or_default(), range, true));
+        }
+    }
+    regions.sort_by_key(|region| region.range.start);
+    regions
+}
+
+/// From each first `>>>` to where `end_in` finds an end, named after the function or class that it follows.
+fn examples(source: &str, end_in: impl Fn(&str) -> Option<usize>) -> Vec<Region> {
     let mut regions = Vec::new();
     let mut name = "";
     let mut opened = None;
@@ -138,7 +166,7 @@ fn python_examples(source: &str) -> Vec<Region> {
         } else if code.starts_with(">>> ") {
             opened.get_or_insert(at);
         }
-        if let Some(end) = line.find("\"\"\"").or(line.find("'''")) {
+        if let Some(end) = opened.and_then(|_| end_in(line)) {
             regions.extend(opened.take().map(|start| Region::new(name, start..at + end, false)));
         }
     }

@@ -4,9 +4,12 @@ use std::{collections::BTreeMap, path::Path};
 
 use super::{
     regions::{self, JsonObject, Region},
-    tools::{tool_of, without_launchers},
+    tools::{kind_named, tool_of, without_launchers},
 };
-use crate::{goal::condition::CheckKind, shell::Script};
+use crate::{
+    goal::condition::CheckKind,
+    shell::{Script, SimpleCommand},
+};
 
 pub const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 pub const JUSTFILES: [&str; 3] = ["justfile", "Justfile", ".justfile"];
@@ -24,9 +27,7 @@ impl Linters {
         let mut line = line.to_owned();
         if self == Self::Silenced {
             let commands = Script::parse(&line).commands;
-            let linters = commands.iter().filter(|command| {
-                tool_of(&without_launchers(command)).is_some_and(|(_, kind)| kind != CheckKind::Tests)
-            });
+            let linters = commands.iter().filter(|command| is_about_the_files(command));
             let mut floor = line.len();
             for span in linters.filter_map(|command| command.span.clone()).rev() {
                 if span.end <= floor {
@@ -37,6 +38,13 @@ impl Linters {
         }
         line
     }
+}
+
+/// Whether a command judges the files' form, or that they are committed, and not what they do.
+fn is_about_the_files(command: &SimpleCommand) -> bool {
+    let looks_at_git =
+        command.program() == "git" && command.arguments().any(|word| matches!(word, "diff" | "diff-index" | "status"));
+    looks_at_git || tool_of(&without_launchers(command)).is_some_and(|(_, kind)| kind != CheckKind::Tests)
 }
 
 pub fn package_scripts(manifest: &str) -> BTreeMap<String, String> {
@@ -74,7 +82,7 @@ pub fn rules(source: &str) -> Vec<Region> {
     let mut goes_on = false;
     for (at, line) in regions::lines(source) {
         let end = at + line.trim_end().len();
-        let name = line.trim_start_matches("export ").split([':', '=', '?', '+', ' ']).next().unwrap_or_default();
+        let name = line.trim_start_matches("export ").split([':', '=', '?', '+']).next().unwrap_or_default().trim();
         if line.trim().is_empty() || line.starts_with('#') {
         } else if goes_on || line.starts_with(['\t', ' ']) {
             regions.last_mut().filter(|_| is_open).into_iter().for_each(|last| last.range.end = end);
@@ -94,34 +102,59 @@ pub fn rules(source: &str) -> Vec<Region> {
 pub struct Rule {
     pub needs: Vec<String>,
     pub recipe: String,
-    /// The variables that it uses, each with its `$`.
-    pub variables: Vec<String>,
+    /// Its own name, and those of the variables that say what it runs and on what. What is only compiled is the work.
+    pub parts: Vec<String>,
+}
+
+/// What changes how every recipe runs.
+pub const MAKES_OWN: [&str; 4] = [".IGNORE", "$SHELL", "$.SHELLFLAGS", "$MAKEFLAGS"];
+
+/// What a bare `make` builds.
+pub fn default_target(source: &str) -> Option<String> {
+    rules(source)
+        .iter()
+        .find(|rule| !rule.name.starts_with(['.', '$']))
+        .and_then(|rule| Some(rule.name.split(' ').next()?.to_owned()))
+}
+
+pub fn includes(source: &str) -> impl Iterator<Item = &str> {
+    source
+        .lines()
+        .filter_map(|line| line.trim_start_matches('-').strip_prefix("include "))
+        .flat_map(str::split_whitespace)
 }
 
 pub fn rule(source: &str, target: &str) -> Option<Rule> {
     let rules = rules(source);
-    let text = &source[rules.iter().find(|rule| rule.name == target)?.range.clone()];
+    let found = rules.iter().find(|rule| rule.name.split(' ').any(|name| name == target))?;
+    let text = &source[found.range.clone()];
     let (heading, recipe) = text.split_once('\n').unwrap_or((text, ""));
     let needs = heading.split_once(':')?.1;
     let (needs, first) = needs.split_once(';').unwrap_or((needs.split('#').next()?, ""));
-    let lines =
-        [first].into_iter().chain(recipe.lines()).map(|line| line.trim_start_matches([' ', '\t', '@', '-', '+']));
-    let mut recipe = lines.collect::<Vec<_>>().join("\n").replace("$(MAKE)", "make");
-    let mut variables = Vec::new();
-    for variable in rules.iter().rev() {
-        let Some((name, (_, value))) =
-            variable.name.strip_prefix('$').zip(source[variable.range.clone()].split_once('='))
-        else {
-            continue;
-        };
-        for usage in [format!("$({name})"), format!("${{{name}}}")] {
-            if recipe.contains(&usage) && recipe.len() < source.len() * 4 {
-                recipe = recipe.replace(&usage, value.trim());
-                variables.push(variable.name.clone());
+    let expand = |line: &str| {
+        let mut line = line.trim_start_matches([' ', '\t', '@', '-', '+']).replace("$(MAKE)", "make");
+        let mut used = Vec::new();
+        for variable in rules.iter().rev() {
+            let Some((name, (_, value))) =
+                variable.name.strip_prefix('$').zip(source[variable.range.clone()].split_once('='))
+            else {
+                continue;
+            };
+            for usage in [format!("$({name})"), format!("${{{name}}}")] {
+                if line.contains(&usage) && line.len() < source.len() * 4 {
+                    line = line.replace(&usage, value.trim());
+                    used.push(variable.name.clone());
+                }
             }
         }
-    }
-    Some(Rule { needs: needs.split_whitespace().map(str::to_owned).collect(), recipe, variables })
+        let runs_a_tool =
+            Script::parse(&line).commands.iter().any(|command| tool_of(&without_launchers(command)).is_some());
+        used.retain(|name| runs_a_tool || kind_named(name).is_some());
+        (line, used)
+    };
+    let (lines, used): (Vec<_>, Vec<_>) = [needs, first].into_iter().chain(recipe.lines()).map(expand).unzip();
+    let parts = [used.concat(), vec![found.name.clone()]].concat();
+    Some(Rule { needs: lines[0].split_whitespace().map(str::to_owned).collect(), recipe: lines[1..].join("\n"), parts })
 }
 
 /// `new` with these rules and variables as they were in `old`; `None` if they are already.

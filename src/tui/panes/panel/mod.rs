@@ -9,6 +9,7 @@ use std::{
 };
 
 use goalgate::{
+    gate::name_of_point,
     goal::{CheckResult, GoalState, Phase, Tally},
     protocol::{Activity, Stage},
     text,
@@ -114,8 +115,8 @@ impl<'a> Panel<'a> {
         if let Activity::Replaying { changed } = &summary.activity {
             alert("↺", switched(changed), WARN);
         }
-        if let Some(round) = summary.progress.rewound {
-            alert("↶", format!("Rewound to round {round}; not checked since"), WARN);
+        if let Some(round) = summary.progress.rewound.filter(|_| self.goal.is_some()) {
+            alert("↶", format!("Rewound to {}; not checked since", name_of_point(round)), WARN);
         }
         let Some(goal) = self.goal.filter(|goal| goal.phase.is_active()) else { return rows };
         if let Some(outcome) = summary.progress.outcome.as_ref().filter(|_| !summary.is_busy()) {
