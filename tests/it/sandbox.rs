@@ -187,7 +187,7 @@ fn one_yes_can_let_docker_out_for_the_session() {
     rig.program("docker", "touch ~/reached");
     let outside = |command| call("bash", json!({"command": command, "outside_sandbox": true}));
     let mut screen = Screen::dashboard(rig.script(["docker ps", "docker images", "docker ps; id"].map(outside), []));
-    screen.enter("go").see("container engine");
+    screen.enter("go").see("to use your container");
     screen.see("● ready");
     screen.press("a").see("Add it? [y/N]   ● ready");
     screen.press("y").see("│ docker ps; id");

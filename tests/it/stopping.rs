@@ -49,7 +49,7 @@ fn a_side_task_that_outlasts_the_run_still_reports() {
     rig.user_settings(&json!({"mcpServers": {"slow": slow}}));
     let mut screen =
         Screen::dashboard(rig.script([bash("until [ -e started ]; do sleep 0.01; done"), say("over")], []));
-    screen.enter("go").see("until");
+    screen.enter("go").see("bash until");
     screen.enter("/mcp slow").see("q Enter");
     rig.put("fail", "");
     screen.see("MCP server slow:");
