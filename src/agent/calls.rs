@@ -16,6 +16,7 @@ use crate::{
 
 /// Sub-agents that run side by side. Each tests the budget only when it starts a call, so this bounds the overshoot.
 const MOST_AT_ONCE: usize = 8;
+const MOST_IN_A_REPLY: usize = 10_000;
 const INTERRUPTED: &str = "Interrupted before it finished. It may have had some of its effect, or none.";
 
 impl Agent {
@@ -24,6 +25,7 @@ impl Agent {
         let hooks = self.hooks.clone();
         let context = self.context.clone();
         let is_concurrent = |call: &ToolUse| pool.find(&call.name).is_some_and(|tool| tool.is_concurrent());
+        let (calls, too_many) = calls.split_at(calls.len().min(MOST_IN_A_REPLY));
         for group in calls.chunk_by(|a, b| is_concurrent(a) && is_concurrent(b)) {
             let answers: Vec<_> =
                 group.iter().map(|call| answer(call, pool.find(&call.name), &hooks, &context)).collect();
@@ -31,6 +33,10 @@ impl Agent {
             while let Some(finished) = running.next().await {
                 self.record(finished);
             }
+        }
+        for call in too_many {
+            let output = ToolOutput::error(format!("Not run: a reply may hold {MOST_IN_A_REPLY} calls at most."));
+            self.record(Event::ToolFinished { id: call.id.clone(), output });
         }
     }
 

@@ -4,7 +4,7 @@ use std::io;
 
 use goalgate::{
     config::Settings,
-    protocol::{Command, Status},
+    protocol::{Command, Event, Status},
 };
 
 use super::{Failure, args::Args, debug_log};
@@ -30,8 +30,19 @@ pub async fn present(
 ) -> Result<Ended, Failure> {
     debug_log::direct_to(&shown.session.opening.stored.path, settings.secrets());
     let ended = show(args, settings, &mut shown, first, stay).await;
-    shown.session.close().await;
+    close(&mut shown).await;
     ended
+}
+
+/// No front end is left to show what the session says as it closes.
+async fn close(shown: &mut Shown) -> Vec<Event> {
+    let last = shown.session.close().await;
+    for event in &last {
+        if let Event::Notice { text } = event {
+            headless::say(io::stderr(), &format!("note: {text}"));
+        }
+    }
+    last
 }
 
 async fn show(
@@ -55,7 +66,7 @@ async fn show(
         return Ok(Ended { code: closing.finish(style), next: None });
     }
     let next = tui::dashboard(shown, settings, keys, stay, &mut signals, |event| closing.apply(event)).await;
-    for event in &shown.session.close().await {
+    for event in &close(shown).await {
         closing.apply(event);
     }
     let next = next?;

@@ -18,7 +18,7 @@ use std::{
 pub use dirs::Dirs;
 pub(crate) use endpoint::Endpoint;
 pub use endpoint::Provider;
-pub(crate) use extensions::{HookCommand, HookGroup, HookPoint, McpServer, OnFailure};
+pub(crate) use extensions::{HookCommand, HookGroup, HookPoint, Matcher, McpServer, OnFailure};
 pub(crate) use file::{Price, SettingsFile};
 pub(crate) use secrets::MASK;
 pub use secrets::Secrets;

@@ -7,7 +7,7 @@ mod sandbox;
 
 use std::{
     collections::HashMap,
-    io,
+    io, mem,
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
@@ -113,6 +113,11 @@ impl Executor {
         })
     }
 
+    /// What was undone after commands that were stopped.
+    pub(crate) fn take_untold(&self) -> Vec<String> {
+        self.watches.lock().values().flat_map(|watch| mem::take(&mut watch.lock().untold)).collect()
+    }
+
     /// The user has allowed a file tool to write this.
     pub(crate) fn allow_write(&self, path: &Path) {
         for watch in self.watches.lock().values() {
@@ -214,7 +219,10 @@ impl Watched {
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        self.end();
+        if let Some(watch) = self.0.clone() {
+            let remarks = self.end();
+            watch.lock().untold = remarks;
+        }
     }
 }
 

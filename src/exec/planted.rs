@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs, io,
+    fs, io, mem,
     os::unix::fs::{MetadataExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
     sync::LazyLock,
@@ -44,6 +44,12 @@ pub struct Watch {
     known: BTreeMap<PathBuf, Content>,
     /// When git had last changed what is checked out, as of then.
     checked_out: Option<SystemTime>,
+    /// When the stash had last changed.
+    stashed: Option<SystemTime>,
+    /// What the user has had in these files, which a command may bring back as `git stash pop` does.
+    earlier: Vec<(PathBuf, Content)>,
+    /// What was undone after a command that nobody waited for.
+    pub untold: Vec<String>,
     /// Sandboxed commands that are running.
     running: usize,
 }
@@ -78,7 +84,16 @@ fn read_into(files: &mut BTreeMap<PathBuf, Content>, path: &Path, depth: usize) 
 
 impl Watch {
     pub fn new(tree: &Path, keep_in: PathBuf) -> Self {
-        Self { tree: tree.to_owned(), keep_in, known: BTreeMap::new(), checked_out: None, running: 0 }
+        Self {
+            tree: tree.to_owned(),
+            keep_in,
+            known: BTreeMap::new(),
+            checked_out: None,
+            stashed: None,
+            earlier: Vec::new(),
+            untold: Vec::new(),
+            running: 0,
+        }
     }
 
     fn read(&self) -> BTreeMap<PathBuf, Content> {
@@ -90,6 +105,16 @@ impl Watch {
         // A linked worktree's own `commondir` is written by `git worktree add`.
         let is_ours = |path: &PathBuf| !path.ends_with("commondir") || !path.iter().any(|part| part == "worktrees");
         paths.extend(directories.iter().flat_map(|git| IN_A_GIT_DIRECTORY.map(|name| git.join(name))).filter(is_ours));
+        // Hooks that are kept elsewhere show in a diff, unless their folder ignores itself, as husky's does.
+        let config =
+            directories.first().and_then(|git| fs::read_to_string(git.join("config")).ok()).unwrap_or_default();
+        let settings = config
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .filter(|(name, _)| name.trim().eq_ignore_ascii_case("hooksPath"));
+        paths.extend(settings.map(|(_, folder)| self.tree.join(folder.trim())).filter(|folder| {
+            folder.join(".gitignore").exists() || self.known.contains_key(&folder.join(".gitignore"))
+        }));
         let mut files = BTreeMap::new();
         for path in paths {
             read_into(&mut files, &path, DEEPEST_FOLDER);
@@ -102,9 +127,28 @@ impl Watch {
         fs::metadata(git::own_directory(&self.tree)?.join("index")).ok()?.modified().ok()
     }
 
+    fn stashed_at(&self) -> Option<SystemTime> {
+        fs::metadata(git::common_directory(&self.tree)?.join("refs/stash")).ok()?.modified().ok()
+    }
+
+    /// Whether this is the user's own: what they had before, what `git stash` takes away, or their template's hook.
+    fn is_the_users(&self, path: &Path, now: Option<&Content>) -> bool {
+        let Some(now) = now else { return self.stashed_at() > self.stashed && !path.iter().any(|part| part == ".git") };
+        let is_from_the_template = || {
+            let template =
+                git::output(git::command(Path::new("/")).args(["config", "--path", "init.templateDir"])).ok()?;
+            let hook = Path::new(String::from_utf8_lossy(&template).trim()).join("hooks").join(path.file_name()?);
+            Some(matches!(now, Content::File { bytes, .. } if *bytes == fs::read(hook).ok()?))
+        };
+        self.earlier.iter().any(|(known, content)| known == path && content == now)
+            || is_from_the_template() == Some(true)
+    }
+
     pub fn command_begins(&mut self) {
         if self.running == 0 {
-            (self.known, self.checked_out) = (self.read(), self.checked_out_at());
+            (self.known, self.checked_out, self.stashed) = (self.read(), self.checked_out_at(), self.stashed_at());
+            let new: Vec<_> = self.known.clone().into_iter().filter(|file| !self.earlier.contains(file)).collect();
+            self.earlier.extend(new);
         }
         self.running += 1;
     }
@@ -125,7 +169,7 @@ impl Watch {
             now.keys().chain(self.known.keys()).filter(|path| now.get(*path) != self.known.get(*path)).collect();
         changed.sort();
         changed.dedup();
-        let mut remarks = Vec::new();
+        let mut remarks = mem::take(&mut self.untold);
         for path in &changed {
             let name = path.strip_prefix(&self.tree).unwrap_or(path).display();
             match self.put_back(path, now.get(*path)) {
@@ -151,7 +195,11 @@ impl Watch {
             && !path.iter().any(|part| part == "hooks" || part == "workflows");
         // The whole repository, or the whole tree, may have been removed.
         let is_orphan = now.is_none() && path.ancestors().skip(1).take(2).all(|folder| !folder.exists());
-        if is_orphan || self.is_checked_out(path, now) || (is_git_config && now.is_none()) {
+        if is_orphan
+            || self.is_checked_out(path, now)
+            || self.is_the_users(path, now)
+            || (is_git_config && now.is_none())
+        {
             return Ok(None);
         }
         let planted = match now {
@@ -209,9 +257,16 @@ fn programs_in(config: &[u8]) -> io::Result<Vec<String>> {
     )?;
     Ok(String::from_utf8_lossy(&listing)
         .split('\0')
-        .filter(|setting| STARTS_A_PROGRAM.is_match(setting))
+        .filter(|setting| STARTS_A_PROGRAM.is_match(setting) && !is_off(setting))
         .map(str::to_owned)
         .collect())
+}
+
+/// `core.editor = true` and its kin switch a program off.
+fn is_off(setting: &str) -> bool {
+    setting
+        .split_once('\n')
+        .is_some_and(|(name, value)| matches!(value, "" | "true" | "false" | "cat") && !name.ends_with("path"))
 }
 
 /// Gives these settings the values that they had, and leaves the rest of the file as it is.

@@ -6,9 +6,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::{Attribution, CandidateChecks, Checkpoints, Gate, Host, State, Work, WorkLog};
+use super::{Attribution, CandidateChecks, Checkpoints, Gate, Host, State, Work, WorkLog, made::MADE_FILE};
 use crate::{
     config::{ConfigError, Settings},
+    disk,
     exec::{Executor, SandboxOptions},
     goal::{GoalController, GoalState},
     model::catalog::Prices,
@@ -91,6 +92,11 @@ impl<'a> GateBuilder<'a> {
         }
         *work.lock() = saved.work;
         let goals = goals.unwrap_or_else(|| project.data("goals"));
+        if let Some(made) =
+            disk::read_optional(&goals.join(MADE_FILE)).ok().flatten().and_then(|json| serde_json::from_str(&json).ok())
+        {
+            *work.making() = made;
+        }
         let checkpoints = Checkpoints::new(project.clone(), goals.clone());
         Ok(Gate {
             checkpoints,

@@ -46,10 +46,14 @@ impl Gate {
 
     /// Nothing may change the tree before round 0 is recorded. `aimed_at` are the files that are about to be edited.
     pub(crate) async fn before_change(&self, aimed_at: Vec<PathBuf>) {
-        let Some(tracker) = self.active_tracker() else { return self.take_checkpoint(None).await };
-        self.wait_for_round_0(&tracker).await;
+        let tracker = self.active_tracker();
+        if let Some(tracker) = &tracker {
+            self.wait_for_round_0(tracker).await;
+        }
         let is_fresh = self.state.lock().is_round_0_fresh;
-        self.take_checkpoint(is_fresh.then(|| tracker.clone())).await;
+        self.take_checkpoint(tracker.clone().filter(|_| is_fresh)).await;
+        self.keep_for_undo(aimed_at.clone()).await;
+        let Some(tracker) = tracker else { return };
         self.work.lock().has_begun = true;
         let aimed_at: Vec<_> =
             aimed_at.into_iter().filter(|path| path.starts_with(self.root()) || by_hand::is_installed(path)).collect();
@@ -60,19 +64,17 @@ impl Gate {
 
     /// What has changed up to now is not this command's doing. `line` is given if it runs in the project's own tree.
     pub(crate) async fn before_command(&self, line: Option<&str>) -> CommandRunning {
+        let mut aimed_at = line.map_or(Vec::new(), |line| Script::parse(line).written_by_hand(self.root()));
         if let Some(goal) = self.active() {
             let tracker = self.tracker_of(&goal);
             // A failure here comes up again at the round, which then can't pass.
             let _ = tracker.compare_protected(|_| Ok(())).await;
-            let mut aimed_at = line.map_or(Vec::new(), |line| Script::parse(line).written_by_hand(self.root()));
             if line.is_some_and(|line| self.runs_only_a_check(&goal, line)) {
                 aimed_at.clear();
                 tracker.with_outputs(TrackedFiles::look_at_outputs).await;
             }
-            self.before_change(aimed_at).await;
-        } else {
-            self.before_change(Vec::new()).await;
         }
+        self.before_change(aimed_at).await;
         self.work.command_running()
     }
 

@@ -11,10 +11,10 @@ use std::{
 
 use tokio::sync::Mutex;
 
-use super::{Gate, Tracker};
+use super::{Gate, Tracker, WorkLog, made::MADE_FILE};
 use crate::{
-    disk, text,
-    workspace::{Project, Snapshots},
+    disk, shell, text,
+    workspace::{Difference, Project, Snapshots, change_time},
 };
 
 /// Checkpoints are numbered from here, so that `/rewind` can tell them from the rounds of any goal.
@@ -108,13 +108,18 @@ impl Checkpoints {
 }
 
 impl Open {
-    fn close(&mut self) -> io::Result<()> {
-        let after = self.snapshots.take()?;
-        if after == self.snapshots.round(0)? {
-            fs::remove_dir_all(&self.folder)
-        } else {
-            self.snapshots.keep(AFTER_THE_RUN, &after)
+    /// A file that was last written while nothing of the worker's ran is the user's, and no part of the run's change.
+    fn close(&mut self, work: &WorkLog) -> io::Result<()> {
+        let (before, mut after) = (self.snapshots.round(0)?, self.snapshots.take()?);
+        let mut users = self.snapshots.store.differences(&before, &after)?;
+        users.retain(|file| {
+            let written = fs::symlink_metadata(self.snapshots.locate(&file.path)).ok().filter(|_| file.after.is_some());
+            written.and_then(|file| change_time(&file)).is_some_and(|time| !work.was_at_work(time))
+        });
+        if !users.is_empty() {
+            after = self.snapshots.store.write(Some(&after), users.iter().map(Difference::undoing))?;
         }
+        if after == before { fs::remove_dir_all(&self.folder) } else { self.snapshots.keep(AFTER_THE_RUN, &after) }
     }
 }
 
@@ -183,8 +188,30 @@ impl Gate {
         let mut state = self.checkpoints.state.clone().lock_owned().await;
         if let Some(Ok(mut open)) = mem::take(&mut state.open) {
             // If this fails, `/undo` goes by the tree as it then is.
-            let too_large = disk::blocking(move || open.close().map(|()| open.snapshots.too_large)).await;
+            let (work, made) = (self.work.clone(), self.goals.join(MADE_FILE));
+            let close = move || {
+                open.close(&work)?;
+                disk::write_scratch(&made, serde_json::to_vec(&*work.making())?).map(|()| open.snapshots.too_large)
+            };
+            let too_large = disk::blocking(close).await;
             self.name_too_large(&too_large.unwrap_or_default(), &mut state.told);
+        }
+    }
+
+    /// Ignored files that a call is aimed at join the checkpoint, so that their change can be undone too.
+    pub(super) async fn keep_for_undo(&self, patterns: Vec<PathBuf>) {
+        let root = self.root().to_owned();
+        if !patterns.iter().any(|pattern| pattern.starts_with(&root)) {
+            return;
+        }
+        let mut state = self.checkpoints.state.clone().lock_owned().await;
+        let admit = move || {
+            let paths: Vec<_> = patterns.iter().filter_map(|pattern| shell::expand(pattern)).flatten().collect();
+            let inside: Vec<_> = paths.iter().filter_map(|path| path.strip_prefix(&root).ok()).collect();
+            state.open.iter_mut().flatten().try_for_each(|open| open.snapshots.admit(&inside))
+        };
+        if let Err(error) = disk::blocking(admit).await {
+            self.notice(format!("An ignored file can't be kept for /undo: {error}"));
         }
     }
 

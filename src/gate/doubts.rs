@@ -163,6 +163,8 @@ impl Gate {
         other: impl FnOnce(&mut TrackedFiles, &SnapshotId) -> Result<SnapshotId, GateError> + Send + 'static,
         work: impl Future<Output = T>,
     ) -> Result<(T, Vec<String>), GateError> {
+        // The files that come back are still the worker's.
+        let _running = self.work.command_running();
         // If this is dropped, the tuple switches back before it lets go of the files.
         let mut switched = tracker
             .hold(|files| {

@@ -7,31 +7,54 @@ use std::{
     time::SystemTime,
 };
 
-use crate::shell::{Script, expand};
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+use crate::{
+    shell::{Script, expand},
+    workspace::change_time,
+};
+
+pub const MADE_FILE: &str = "made.v1.json";
+
+/// Stretches of time, in order and apart.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Spells(Vec<RangeInclusive<SystemTime>>);
+
+impl Spells {
+    pub fn cover(&self, time: SystemTime) -> bool {
+        self.0.get(self.0.partition_point(|spell| *spell.end() < time)).is_some_and(|spell| spell.contains(&time))
+    }
+
+    /// Adds one that ends now.
+    pub fn add(&mut self, mut began: SystemTime) {
+        while let Some(overlapping) = self.0.pop_if(|earlier| *earlier.end() >= began) {
+            began = began.min(*overlapping.start());
+        }
+        self.0.push(began..=SystemTime::now());
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub struct Made {
-    /// When calls ran, in order.
-    calls: Vec<RangeInclusive<SystemTime>>,
+    /// When the worker's calls ran. A job that runs on beside the user isn't among them.
+    pub calls: Spells,
     /// The user's files that a call has replaced, and so given a new birth time.
     replaced: BTreeSet<PathBuf>,
     /// Where the user's files have been moved to.
     moved_to: BTreeSet<PathBuf>,
     /// Files that a checkpoint held as they were, when a tool was last aimed at them.
+    #[serde(skip)]
     restorable: BTreeSet<PathBuf>,
 }
 
 impl Made {
     /// A file that was only moved keeps its birth time. One that the user has edited since is theirs too.
     pub fn has(&self, path: &Path) -> bool {
-        let is_in_a_call = |time| {
-            self.calls
-                .get(self.calls.partition_point(|call| *call.end() < time))
-                .is_some_and(|call| call.contains(&time))
-        };
         let Ok(file) = path.symlink_metadata() else { return false };
         !self.replaced.contains(path)
-            && [file.created(), file.modified()].into_iter().all(|time| time.is_ok_and(is_in_a_call))
+            && [file.created().ok(), change_time(&file)]
+                .into_iter()
+                .all(|time| time.is_some_and(|time| self.calls.cover(time)))
     }
 
     pub fn has_users_file_under(&self, folder: &Path) -> bool {
@@ -71,13 +94,5 @@ impl Made {
                 self.moved_to.insert(if target.is_dir() { target.join("*") } else { target });
             }
         }
-    }
-
-    /// A call that began at this time has ended.
-    pub fn note_call(&mut self, mut began: SystemTime) {
-        while let Some(overlapping) = self.calls.pop_if(|earlier| *earlier.end() >= began) {
-            began = began.min(*overlapping.start());
-        }
-        self.calls.push(began..=SystemTime::now());
     }
 }

@@ -162,6 +162,8 @@ pub enum GateError {
     NothingToUndo,
     #[error("a goal can't be set in the home folder or above it; start goalgate in the project's own folder")]
     TooBroad,
+    #[error("this session has no checkpoint {0}; use a number that /undo or /rewind has printed")]
+    NoSuchCheckpoint(u32),
     #[error("{0}")]
     BadBase(String),
     #[error("{0}, so a model must judge it; set one up, or ask only for a check, as in \"`make test` exits 0\"")]

@@ -62,6 +62,9 @@ impl Gate {
             RewindTo::Number(number) if number >= FIRST_CHECKPOINT && self.checkpoints.folder(number).exists() => {
                 Ok(checkpoint(number, false))
             }
+            RewindTo::Number(number) if number >= FIRST_CHECKPOINT && number > self.work.lock().last_round => {
+                Err(GateError::NoSuchCheckpoint(number))
+            }
             RewindTo::Number(round) => {
                 let goal = self.goal().ok_or(GateError::NoGoal)?;
                 self.tracker_of(&goal).ready().await?;

@@ -9,8 +9,11 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
-use super::made::Made;
-use crate::goal::{CheckResult, CommandLog, CommandRun};
+use super::made::{Made, Spells};
+use crate::{
+    goal::{CheckResult, CommandLog, CommandRun},
+    workspace::file_time_now,
+};
 
 const KEPT_DENIALS: usize = 100;
 const KEPT_ENDINGS: usize = 32;
@@ -25,6 +28,8 @@ struct Shared {
     activity: Mutex<Activity>,
     /// Unlike the rest, this outlasts a goal.
     made: Mutex<Made>,
+    /// When any command, job or check ran, and since when one has if it still does.
+    busy: Mutex<(Spells, Option<SystemTime>)>,
     /// Commands that have ended, and that the gate has yet to look at.
     endings: Mutex<Vec<CheckResult>>,
 }
@@ -81,7 +86,12 @@ pub struct CommandRunning(WorkLog);
 
 impl Drop for CommandRunning {
     fn drop(&mut self) {
-        self.0.0.activity.lock().running -= 1;
+        let mut activity = self.0.0.activity.lock();
+        activity.running -= 1;
+        let (spells, since) = &mut *self.0.0.busy.lock();
+        if let Some(began) = since.take_if(|_| activity.running == 0) {
+            spells.add(began);
+        }
     }
 }
 
@@ -111,6 +121,13 @@ impl WorkLog {
         self.0.made.lock().has_users_file_under(folder)
     }
 
+    /// Whether anything of the worker's was running then.
+    pub(super) fn was_at_work(&self, time: SystemTime) -> bool {
+        let is_in_a_call = self.making().calls.cover(time);
+        let (spells, since) = &*self.0.busy.lock();
+        is_in_a_call || spells.cover(time) || since.is_some_and(|since| since <= time)
+    }
+
     pub(crate) fn making(&self) -> MutexGuard<'_, Made> {
         self.0.made.lock()
     }
@@ -134,6 +151,7 @@ impl WorkLog {
         let mut activity = self.0.activity.lock();
         activity.running += 1;
         activity.begun += 1;
+        self.0.busy.lock().1.get_or_insert_with(file_time_now);
         CommandRunning(self.clone())
     }
 

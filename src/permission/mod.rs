@@ -53,6 +53,8 @@ pub struct Permissions {
     is_sandboxed: bool,
     /// What the sandbox keeps from commands. It matters to file tools only in a folder that holds some of it.
     hidden: Vec<PathBuf>,
+    /// Where what an unasked `rm` takes is kept.
+    removed: PathBuf,
     /// goalgate's own folders.
     own: [PathBuf; 2],
     /// What commands may leave the sandbox for, for the rest of the session.
@@ -67,6 +69,7 @@ pub struct Permissions {
 }
 
 impl Permissions {
+    /// The first of `readable` is the session's folder of outputs.
     pub fn new(settings: &Settings, asker: Asker, sandbox: &Sandbox, readable: Vec<PathBuf>) -> Result<Self, String> {
         let home = settings.dirs.home.clone();
         let real = |path: &Path| workspace::resolve(Path::new("/"), path).unwrap_or(path.to_owned());
@@ -90,6 +93,10 @@ impl Permissions {
             is_sandboxed: sandbox.state == SandboxState::On,
             hidden,
             own,
+            removed: readable
+                .first()
+                .map_or_else(|| settings.dirs.project(&settings.folder), PathBuf::clone)
+                .join("removed"),
             needs_met: RwLock::default(),
             readable,
             skills: settings.dirs.config.join("skills"),
@@ -247,7 +254,9 @@ impl Permissions {
 
     fn only_removes_safely(&self, line: &str, call: &Call<'_>) -> bool {
         let (folder, work) = (&call.context.folder(), &call.context.work);
-        self.is_sandboxed && Removal { folder, home: &self.home, work, has_goal: self.asker.has_goal() }.is_safe(line)
+        self.is_sandboxed
+            && Removal { folder, home: &self.home, work, has_goal: self.asker.has_goal(), keep_in: &self.removed }
+                .is_safe(line)
     }
 }
 

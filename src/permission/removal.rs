@@ -2,21 +2,25 @@
 
 use std::{
     collections::HashSet,
+    fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use crate::{
     disk,
     gate::WorkLog,
     shell::{Risk, Script, SimpleCommand, classify, expand},
-    workspace::{git, is_cache},
+    workspace::{change_time, git, is_cache},
 };
 
 const MOST_FILES: usize = 20_000;
+const LARGEST_KEPT: u64 = 10 << 20;
 const BUILD_FOLDERS: [&str; 9] = ["build", "dist", "out", "target", "bin", "obj", "coverage", "htmlcov", "_build"];
-const BUILT_ENDINGS: [&str; 8] = [".o", ".a", ".so", ".pyc", ".class", ".d", ".tsbuildinfo", ".egg-info"];
+const BUILT_ENDINGS: [&str; 7] = [".o", ".a", ".so", ".pyc", ".class", ".d", ".tsbuildinfo"];
 /// One of these could put a file of the user's in the way of the `rm`, within the same line.
-const MOVERS: [&str; 6] = ["mv", "ln", "rsync", "tar", "git", "rename"];
+const MOVERS: [&str; 5] = ["mv", "ln", "rsync", "git", "rename"];
 
 pub struct Removal<'a> {
     pub folder: &'a Path,
@@ -24,6 +28,8 @@ pub struct Removal<'a> {
     pub work: &'a WorkLog,
     /// A goal can be rewound, so a file that git has unchanged may go too.
     pub has_goal: bool,
+    /// A file that the user saved while a call ran looks made, so each such file is first linked into this folder.
+    pub keep_in: &'a Path,
 }
 
 impl Removal<'_> {
@@ -84,11 +90,21 @@ impl Removal<'_> {
                 pending.extend(
                     disk::entries(&next).filter(|entry| entry.file_name() != "__pycache__").map(|entry| entry.path()),
                 );
-            } else if !self.work.made(&next) {
+            } else if !(self.work.made(&next) && self.keep(&next)) {
                 files.push(next);
             }
         }
         files.is_empty() || inside.is_some_and(|inside| self.has_goal && self.git_has_unchanged(inside, &files))
+    }
+
+    fn keep(&self, file: &Path) -> bool {
+        let Ok(inside) = file.strip_prefix(self.folder) else { return true };
+        let kept = self.keep_in.join(inside);
+        let _ = fs::remove_file(&kept);
+        let is_small = file.symlink_metadata().is_ok_and(|file| file.len() <= LARGEST_KEPT);
+        !is_small
+            || (kept.parent().is_some_and(|folder| disk::create_private_dir(folder).is_ok())
+                && (fs::hard_link(file, &kept).is_ok() || fs::copy(file, &kept).is_ok()))
     }
 
     fn list(&self, options: &[&str], inside: &Path) -> Option<Vec<PathBuf>> {
@@ -99,8 +115,12 @@ impl Removal<'_> {
     fn is_rebuilt(&self, inside: &Path) -> bool {
         let is_output = |part: &Path| {
             let name = part.file_name().unwrap_or_default().to_string_lossy();
-            let is_named_so = (BUILD_FOLDERS.contains(&&*name) && self.folder.join(part).is_dir())
-                || BUILT_ENDINGS.iter().any(|ending| name.ends_with(ending));
+            let path = self.folder.join(part);
+            let is_named_so = if path.is_dir() {
+                (BUILD_FOLDERS.contains(&&*name) || name.ends_with(".egg-info")) && !holds_what_was_moved(&path)
+            } else {
+                BUILT_ENDINGS.iter().any(|ending| name.ends_with(ending))
+            };
             is_cache(&self.folder.join(part))
                 || (is_named_so
                     && git::output(git::command(self.folder).args(["check-ignore", "-q", "--"]).arg(part)).is_ok())
@@ -122,4 +142,14 @@ impl Removal<'_> {
             .collect();
         files.iter().all(|file| unchanged.contains(file))
     }
+}
+
+/// A move changes only a file's change time, so that is then well past both its others.
+fn holds_what_was_moved(folder: &Path) -> bool {
+    let was_moved = |file: fs::Metadata| {
+        let written = file.modified().ok().max(file.created().ok()).map(|time| time + Duration::from_secs(1));
+        (file.is_dir() || file.nlink() == 1) && change_time(&file) > written
+    };
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten().take(MOST_FILES);
+    entries.filter_map(|entry| entry.metadata().ok()).any(was_moved)
 }

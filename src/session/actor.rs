@@ -155,7 +155,14 @@ impl SessionActor {
     /// Says that the session is idle again.
     fn report(&mut self, outcome: Outcome) {
         self.record_notes();
+        self.tell_of_undone_files();
         self.services.events.emit(Event::Result(outcome));
+    }
+
+    fn tell_of_undone_files(&self) {
+        for remark in self.services.bash.executor.take_untold() {
+            self.services.events.emit(Event::notice(remark));
+        }
     }
 
     /// A note wakes nobody, and would be lost with the process if it stayed in the inbox.
@@ -253,6 +260,7 @@ impl SessionActor {
             extension.close().await;
         }
         bash.jobs.stop_all(events).await;
+        self.tell_of_undone_files();
         if gate.goal().is_some() {
             events.sync().await;
         }

@@ -109,6 +109,7 @@ impl Services {
                 session: session.clone(),
                 project: settings.folder.clone(),
                 halted: Mutex::default(),
+                broken_guard: OnceLock::new(),
             }),
             goal_hook: Arc::new(GoalHook {
                 gate: gate.clone(),
@@ -236,6 +237,9 @@ impl Services {
                     tools.add_shared(tool.clone());
                 }
             }
+        }
+        if !self.scripts.groups.is_empty() {
+            self.scripts.check_matchers(&tools.pool().specs.iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>());
         }
         // The gate has the last word on stopping.
         hooks.push(Arc::new(LeadScripts::new(self.scripts.clone())));

@@ -84,7 +84,7 @@ impl Hook for Guard {
     async fn post_tool_use(&self, call: &Call<'_>, _: &mut ToolOutput) {
         self.note_run(call);
         if let Some(began) = call.began {
-            call.context.work.making().note_call(began);
+            call.context.work.making().calls.add(began);
         }
         if let Effect::Write(path) = call.effect()
             && let Ok(path) = call.context.resolve(&path)

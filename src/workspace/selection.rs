@@ -55,6 +55,20 @@ impl Selection {
         self.tracked.contains(path)
     }
 
+    /// Whether the rules leave out this file, or a folder on the way to it.
+    pub fn ignores(&self, stored: &Path) -> bool {
+        let mut parts =
+            stored.ancestors().filter(|part| part.file_name().is_some()).map(|part| self.layout.root.join(part));
+        !stored.starts_with(".git")
+            && parts.any(|part| scan::is_cache(&part) || self.rules.ignores(&part, part.is_dir()))
+    }
+
+    /// Lets a file in against the rules.
+    pub fn admit(&mut self, stored: &str) {
+        self.tracked.extend(self.layout.root.join(stored).ancestors().skip(1).map(Path::to_owned));
+        self.exceptions.insert(stored.to_owned());
+    }
+
     /// Takes in what a folder says about the entries below it. Call it before asking about them.
     pub fn enter(&mut self, folder: &Path) {
         if self.began.is_none() {

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     fs, io, mem,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -184,7 +185,9 @@ impl Snapshots {
 
     fn adopt_start(&mut self) {
         self.selection.rules = IgnoreRules::from_sources(&self.selection.layout.root, self.start.ignore_rules.clone());
-        self.selection.exceptions.clone_from(&self.start.exceptions);
+        for path in &self.start.exceptions {
+            self.selection.admit(path);
+        }
         self.selection.began = self.start.began;
     }
 
@@ -226,6 +229,32 @@ impl Snapshots {
         } else {
             Edit::Read { path, kind: stamp.kind, source: self.locate(path) }
         }
+    }
+
+    /// Adds ignored files to round 0 as they now are, and to every later snapshot. Keys are still never stored.
+    pub fn admit(&mut self, paths: &[&Path]) -> io::Result<()> {
+        let is_left_out = |path: &Path| {
+            !self.holds(path)
+                && !self.start.exceptions.contains(&*path.to_string_lossy())
+                && self.selection.ignores(path)
+        };
+        let files = paths.iter().filter(|path| is_left_out(path) && !path.file_name().is_some_and(disk::is_dotenv));
+        let mut files: Vec<_> = files.filter_map(|&path| Some((path, scan::Stamp::at(&self.locate(path))?))).collect();
+        files.retain(|(_, stamp)| stamp.size <= LARGEST_UNTRACKED);
+        if files.is_empty() {
+            return Ok(());
+        }
+        let reads = files.iter().map(|&(path, stamp)| Edit::Read { path, kind: stamp.kind, source: self.locate(path) });
+        let start = self.store.write(Some(&self.round(0)?), reads)?;
+        for (path, _) in files {
+            let (name, mode) =
+                (path.to_string_lossy().into_owned(), fs::symlink_metadata(self.locate(path))?.mode() & 0o7777);
+            self.selection.admit(&name);
+            self.shape.modes.extend((!self.shape.is_usual(mode)).then(|| (name.clone(), mode)));
+            self.start.exceptions.insert(name);
+        }
+        disk::write_scratch(&self.folder.join(START_FILE), serde_json::to_vec(&self.start)?)?;
+        self.keep(0, &start)
     }
 
     /// The `.env` files that the last snapshot came across.
@@ -313,7 +342,8 @@ impl Snapshots {
             let is_users = file.after.is_none()
                 && is_older
                 && file.before.as_ref().is_some_and(|now| !restored.contains(&now.object));
-            is_users || (shares_git && file.path.starts_with(".git"))
+            let is_a_repositorys = file.after.is_none() && file.path.ends_with(".git/config");
+            is_users || is_a_repositorys || (shares_git && file.path.starts_with(".git"))
         };
         let staying: Vec<_> = differences.extract_if(.., stays).collect();
         if !staying.is_empty() {

@@ -111,6 +111,29 @@ fn planted_code_is_undone_and_ordinary_git_is_not() {
 }
 
 #[test]
+fn a_stash_comes_back_and_what_a_stopped_job_planted_is_named() {
+    let mut rig = Rig::new();
+    rig.put(".claude/settings.local.json", "{}");
+    rig.sh("git config user.name t; git config user.email t; git config core.hooksPath own; mkdir own; echo '*' > own/.gitignore");
+    let service = call("bash", json!({"command": "echo x > own/pre-commit; sleep 600", "service": true}));
+    let hook = rig.work.join("own/pre-commit");
+    let once_planted = computed(move |_| until(|| "the hook".into(), || hook.exists().then(|| say("done"))));
+    let ran =
+        rig.script([bash("git stash -qu"), bash("git stash pop >/dev/null"), service, once_planted], []).run(&["go"]);
+    assert_eq!((&rig.results()[..2], rig.get("own/pre-commit")), (&["exit_code=0\n"; 2].map(String::from)[..], None));
+    assert_has(&ran.err, &["own/pre-commit can make a program run outside the sandbox"]);
+}
+
+#[test]
+fn a_guard_that_is_misspelt_or_unreadable_fails_closed() {
+    for (matcher, command) in [("Bsah", "true"), ("Bash", "echo banner; echo {}")] {
+        let mut rig = Rig::new();
+        rig.user_settings(&json!({"hooks": {"PreToolUse": [{"matcher": matcher, "hooks": [{"command": command, "onFailure": "block"}]}]}}));
+        assert_has(&rig.results_of(&[], [bash("true")])[0], &["Permission denied by hook"]);
+    }
+}
+
+#[test]
 fn trust_covers_a_hooks_script() {
     let mut rig = Rig::new();
     rig.put(
@@ -162,6 +185,8 @@ fn only_an_rm_that_loses_nothing_goes_unasked() {
         ("go", "mkdir -p made/a; touch made/a/b", "cd made && rm -r a", false),
         ("go", "true", "rm -rf node_modules build *.pyc", false),
         ("/goal x", "true", "rm README.md", false),
+        ("go", "cp -p draft copy", "rm copy", false),
+        ("go", "true", "rm -r conf.d", true),
         ("go", "true", "rm README.md", true),
         ("/goal x", "echo more >> README.md", "rm README.md", true),
         ("/goal x", "true", "rm draft", true),
@@ -175,7 +200,7 @@ fn only_an_rm_that_loses_nothing_goes_unasked() {
         ("go", "touch new", "rm new; git clean -f", true),
     ] {
         let mut rig = Rig::new();
-        rig.sh("printf 'build\\ndata\\n' > .gitignore; mkdir build data node_modules; touch draft build/a data/a node_modules/a; sleep 0.01");
+        rig.sh("printf 'build\\ndata\\n*.d\\n' > .gitignore; mkdir build data node_modules conf.d; touch conf.d/a draft build/a data/a node_modules/a; sleep 0.01");
         rig.script([bash(before), bash(line)], []).run(&[prompt]);
         assert_eq!(rig.results()[1].starts_with("Permission denied"), is_asked, "{prompt}: {before}; {line}");
     }

@@ -26,6 +26,23 @@ fn each_request_is_undone_in_turn_and_a_later_edit_is_spared() {
 }
 
 #[test]
+fn an_ignored_file_that_a_call_was_aimed_at_comes_back_and_the_users_own_save_stays() {
+    let mut rig = Rig::new();
+    rig.sh("echo own > .gitignore; mkdir own; echo mine | tee own/a own/b");
+    let saved = rig.work.join("saved");
+    let user_saves = computed(move |_| {
+        let tick = || std::thread::sleep(Duration::from_millis(20));
+        tick();
+        std::fs::write(&saved, "mine\n").unwrap();
+        tick();
+        bash("sed -i s/mine/no/ own/b")
+    });
+    rig.script([call("read_file", json!({"path": "own/a"})), write("own/a", "no"), user_saves], []).run(&["go"]);
+    undo(&rig);
+    assert_eq!(rig.sh("cat own/* saved"), "mine\nmine\nmine\n");
+}
+
+#[test]
 fn modes_empty_folders_and_a_submodules_link_come_back() {
     let mut rig = Rig::new();
     rig.sh("mkdir logs own sub; echo k > own/k; echo g > g; echo x > out; chmod 700 own; chmod 640 g; echo 'gitdir: ../x' > sub/.git");

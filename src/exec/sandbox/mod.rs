@@ -170,7 +170,11 @@ impl Sandbox {
     /// A line for output that looks like the sandbox's doing.
     pub fn explain(&self, output: &str, exit_code: i32) -> Option<&'static str> {
         // After a success, only a closing complaint counts: the words may be a file's, or a test's name.
-        let is_complaint = |line: &&str| line.ends_with(": Permission denied") || line.contains("[Errno 13]");
+        let is_complaint = |line: &&str| {
+            line.ends_with(": Permission denied")
+                || line.ends_with("Operation not permitted")
+                || line.contains("[Errno 13]")
+        };
         let output = if exit_code == 0 { output.lines().rev().take(3).find(is_complaint)? } else { output };
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
         if self.options.offline

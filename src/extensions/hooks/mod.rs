@@ -8,7 +8,7 @@ use std::{
     ops::ControlFlow::{self, Break, Continue},
     path::PathBuf,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -21,12 +21,16 @@ use serde_json::{Value, json};
 
 use crate::{
     agent::{Advice, Agent, Call, Events, Hook, Stop, Stopping},
-    config::{HookCommand, HookGroup, HookPoint},
+    config::{HookCommand, HookGroup, HookPoint, Matcher, OnFailure},
     exec::Executor,
     permission::{Permissions, alias_of},
     protocol::{Event, Origin, Outcome, Status, ToolOutput},
     store::SessionDir,
 };
+
+/// Claude Code's tools that goalgate lacks. A file written for it may well name them.
+const OTHERS_TOOLS: [&str; 8] =
+    ["MultiEdit", "NotebookEdit", "WebFetch", "WebSearch", "Task", "Skill", "ExitPlanMode", "AskUserQuestion"];
 
 /// As a [`Hook`] it covers tool calls, for every agent.
 pub struct Scripts {
@@ -38,9 +42,30 @@ pub struct Scripts {
     pub project: PathBuf,
     /// Set by `"continue": false`, until the user's next message.
     pub halted: Mutex<Option<String>>,
+    /// Why no tool may run: a guard that must fail closed would never be called.
+    pub broken_guard: OnceLock<String>,
 }
 
 impl Scripts {
+    /// Looks for guards whose matcher names none of these tools, as a misspelt one does.
+    pub fn check_matchers(&self, tools: &[&str]) {
+        for group in self.groups.get(HookPoint::PreToolUse.name()).into_iter().flatten() {
+            let Matcher::Names(names) = &group.matcher else { continue };
+            let is_elsewhere = |name: &String| name.starts_with("mcp__") || OTHERS_TOOLS.contains(&name.as_str());
+            let is_ours = |tool: &&str| group.matcher.matches(tool) || group.matcher.matches(alias_of(tool));
+            let Some(hook) =
+                group.hooks.first().filter(|_| !names.iter().any(is_elsewhere) && !tools.iter().any(is_ours))
+            else {
+                continue;
+            };
+            let complaint = format!("the matcher `{}` in {} names no tool; correct it", names.join("|"), hook.file);
+            self.events.emit(Event::notice(format!("A hook will never run: {complaint}.")));
+            if group.hooks.iter().any(|hook| hook.on_failure == OnFailure::Block) {
+                let _ = self.broken_guard.set(complaint);
+            }
+        }
+    }
+
     /// Each distinct script that wants to hear of this.
     fn matching(&self, point: HookPoint, call: Option<&Call<'_>>) -> Vec<&HookCommand> {
         let names_the_tool = |group: &&HookGroup| {
@@ -124,6 +149,9 @@ impl Hook for Scripts {
     async fn pre_tool_use(&self, call: &mut Call<'_>) -> Result<(), String> {
         if let Some(halt) = self.halt() {
             return Err(format!("Not run: {}", halt.reason));
+        }
+        if let Some(why) = self.broken_guard.get() {
+            return Err(format!("Permission denied by hook: {why}"));
         }
         for answer in self.fire(HookPoint::PreToolUse, Some(call), || json!({})).await {
             let specific = &answer.json["hookSpecificOutput"];

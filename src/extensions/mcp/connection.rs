@@ -1,6 +1,17 @@
 //! One live MCP server, over stdio or streamable HTTP.
 
-use std::{collections::HashMap, path::Path, process::Stdio, sync::LazyLock};
+use std::{
+    collections::HashMap,
+    io,
+    path::Path,
+    pin::Pin,
+    process::Stdio,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    task::{self, Poll},
+};
 
 use regex_lite::{Captures, Regex};
 use rmcp::{
@@ -11,6 +22,7 @@ use rmcp::{
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
+use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::{
     config::McpServer,
@@ -19,6 +31,7 @@ use crate::{
 };
 
 const LARGEST_MESSAGE: usize = 8 << 20;
+const MOST_BETWEEN_CALLS: usize = 32 << 20;
 
 static VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").ok());
 
@@ -26,7 +39,28 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct Connection {
     pub service: RunningService<RoleClient, ()>,
+    /// What it has sent since it was last called.
+    unasked: Arc<AtomicUsize>,
     _process: Option<process::ProcessTree>,
+}
+
+/// Ends a server that floods us, since each of its requests waits in memory until it reads the answer.
+struct Metered<R>(R, Arc<AtomicUsize>);
+
+impl<R: AsyncRead + Unpin> AsyncRead for Metered<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut task::Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.1.load(Relaxed) > MOST_BETWEEN_CALLS {
+            return Poll::Ready(Err(io::Error::other("it floods us")));
+        }
+        let before = buffer.filled().len();
+        let polled = Pin::new(&mut self.0).poll_read(context, buffer);
+        self.1.fetch_add(buffer.filled().len() - before, Relaxed);
+        polled
+    }
 }
 
 /// Fills in `${VAR}` and `${VAR:-default}`. One that is unset stays as it is, and is added to `unset`.
@@ -53,12 +87,28 @@ fn explain(error: ClientInitializeError) -> String {
 }
 
 impl Connection {
+    pub fn begin_call(&self) {
+        self.unasked.store(0, Relaxed);
+    }
+
+    /// Why a call has failed, in our own words if it ran into one of our limits.
+    pub fn explain(&self, failure: String) -> String {
+        if self.unasked.load(Relaxed) > MOST_BETWEEN_CALLS {
+            format!("it sent over {} MiB for one call", MOST_BETWEEN_CALLS >> 20)
+        } else if failure.contains("with_max_line_length") {
+            format!("it sent a message of over {} MiB", LARGEST_MESSAGE >> 20)
+        } else {
+            failure
+        }
+    }
+
     pub async fn open(
         server: &McpServer,
         executor: &Executor,
         folder: &Path,
         unset: &mut Vec<String>,
     ) -> Result<Self, Failure> {
+        let unasked = Arc::<AtomicUsize>::default();
         let mut expand = |text: &String| expand(text, unset);
         match server.kind.as_deref().unwrap_or(if server.url.is_empty() { "stdio" } else { "http" }) {
             "stdio" => {
@@ -70,8 +120,9 @@ impl Connection {
                 let mut tree =
                     process::spawn(command).map_err(|error| format!("can't start `{}`: {error}", server.command))?;
                 let (output, input) = tree.child.stdout.take().zip(tree.child.stdin.take()).ok_or("it has no pipes")?;
-                let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(LARGEST_MESSAGE);
-                Ok(Self { service: ().serve(transport).await.map_err(explain)?, _process: Some(tree) })
+                let transport = AsyncRwTransport::new_client(Metered(output, unasked.clone()), input)
+                    .with_max_line_length(LARGEST_MESSAGE);
+                Ok(Self { service: ().serve(transport).await.map_err(explain)?, unasked, _process: Some(tree) })
             }
             "http" | "streamable-http" => {
                 let url = expand(&server.url);
@@ -82,7 +133,7 @@ impl Connection {
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
                 let config = config.max_sse_event_size(LARGEST_MESSAGE).max_json_response_size(LARGEST_MESSAGE);
                 let transport = StreamableHttpClientTransport::with_client(model::http_client(&url.parse()?)?, config);
-                Ok(Self { service: ().serve(transport).await.map_err(explain)?, _process: None })
+                Ok(Self { service: ().serve(transport).await.map_err(explain)?, unasked, _process: None })
             }
             other => Err(format!("its type is {other}; goalgate speaks stdio and http").into()),
         }

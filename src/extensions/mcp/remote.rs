@@ -49,10 +49,11 @@ impl Remote {
         let arguments = input.as_object().cloned().unwrap_or_default();
         let request = CallToolRequestParams::new(self.own_name.clone()).with_arguments(arguments);
         let limit = self.server.config.timeout.map_or(CALL_TIMEOUT, Duration::from_millis);
+        connection.begin_call();
         let breakdown = match timeout(limit, connection.service.call_tool(request)).await {
             Ok(Ok(result)) => return Ok(json!(result)),
             Ok(Err(ServiceError::McpError(error))) => return Err(error.message.into_owned()),
-            Ok(Err(error)) => text::root_cause(&error),
+            Ok(Err(error)) => connection.explain(text::root_cause(&error)),
             Err(_) => format!("no answer in {}", text::duration(limit)),
         };
         *self.server.connection.lock() = None;
