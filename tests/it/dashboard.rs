@@ -1,6 +1,6 @@
 //! The real screen, through a pseudo-terminal.
 
-use crate::support::*;
+use crate::{shortcuts, support::*};
 
 const CTRL_C: &str = "\x03";
 const CTRL_G: &str = "\x07";
@@ -30,6 +30,23 @@ fn a_goal_is_blocked_asked_about_and_achieved() {
         assert_eq!(screen.enter("q").exit_code(), 0);
         screen.assert_restored();
     }
+}
+
+#[test]
+fn a_baseline_is_skipped_and_a_bent_test_accepted_by_keys() {
+    let mut rig = shortcuts::project();
+    let mut screen = Screen::dashboard(rig.script([say("never").stalled()], []));
+    screen.enter("/goal `sleep 600` exits 0").see("Enter skip the baseline");
+    screen.press("\r").see("The baseline was skipped");
+    until(|| "the worker to be asked".into(), || rig.worker().pop());
+    rig.script([bash(shortcuts::BEND)], []);
+    screen.enter("/goal `sh tests/run.sh` exits 0");
+    assert_has(
+        &screen.see("review the change"),
+        &["passing 2 → 3", "3 of 3 pass", "but with the old files back, it fails"],
+    );
+    screen.press("\x12").see("expect 3 9");
+    screen.press("a").see("accepted: ");
 }
 
 #[test]

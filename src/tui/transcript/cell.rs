@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use goalgate::{
-    goal::{CheckResult, Tally},
+    goal::{CheckResult, Doubt, DoubtKind, Tally},
     protocol::{Outcome, Round, Status},
     text,
 };
@@ -169,7 +169,10 @@ fn round_rows(round: &Round, fold: Fold) -> Vec<Row> {
     }
     for doubt in &round.doubts {
         let is_said = round.reason.contains(&doubt.reason);
-        body.extend((!is_said).then(|| Row::led(span("? ", WARN), vec![span(&doubt.reason, PLAIN)])));
+        body.push(Row::led(
+            span("? ", WARN),
+            vec![span(if is_said { heading_of(doubt) } else { &doubt.reason }, PLAIN)],
+        ));
         if fold == Fold::Open || round.status != Status::Achieved {
             body.extend(output_rows(&doubt.output, fold, FOLDED_OUTPUT));
         }
@@ -178,6 +181,11 @@ fn round_rows(round: &Round, fold: Fold) -> Vec<Row> {
     let mut rows = vec![Row::split(vec![title], [span(format!("round {}", round.number), DIM)])];
     rows.extend(render::indented(body, &span("┃ ", style)));
     rows
+}
+
+/// Says whose output follows, since it stands under a check that passed.
+fn heading_of(doubt: &Doubt) -> &'static str {
+    if doubt.kind == DoubtKind::FailedReplay { "but with the old files back, it fails" } else { "but that is in doubt" }
 }
 
 fn result_row(check: &CheckResult) -> Row {
@@ -195,7 +203,7 @@ pub fn check_row(command: &str, is_found: bool, result: Option<&CheckResult>, ta
         (Some(result), _) => (theme::tick(result.passed()), exit_code(result.exit_code)),
         (None, tally) => (span("○ ", DIM), tally.map_or(span("check", DIM), tally_span)),
     };
-    let found = is_found.then(|| span(" found", DIM));
+    let found = is_found.then(|| span(" (found)", DIM));
     Row::split([mark, span(text::brief(command, 300), PLAIN)].into_iter().chain(found).collect(), [right])
 }
 
