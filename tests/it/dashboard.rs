@@ -35,11 +35,10 @@ fn a_goal_is_blocked_asked_about_and_achieved() {
 #[test]
 fn a_baseline_is_skipped_and_a_bent_test_accepted_by_keys() {
     let mut rig = shortcuts::project();
-    let mut screen = Screen::dashboard(rig.script([say("never").stalled()], []));
+    let mut screen = Screen::dashboard(rig.script([say("never").stalled(), bash(shortcuts::BEND)], []));
     screen.enter("/goal `sleep 600` exits 0").see("Enter skip the baseline");
     screen.press("\r").see("The baseline was skipped");
     until(|| "the worker to be asked".into(), || rig.worker().pop());
-    rig.script([bash(shortcuts::BEND)], []);
     screen.enter("/goal `sh tests/run.sh` exits 0");
     assert_has(
         &screen.see("review the change"),
