@@ -136,10 +136,14 @@ pub fn path_from(bytes: &[u8]) -> PathBuf {
 /// File times come from a coarse clock, so this waits for its next tick.
 pub fn next_file_time() -> SystemTime {
     let now = SystemTime::now();
-    while file_time_now() < now && now.elapsed().is_ok() {
+    wait_for_file_time(now);
+    now
+}
+
+pub fn wait_for_file_time(time: SystemTime) {
+    while file_time_now() < time && time.elapsed().is_ok() {
         std::thread::sleep(Duration::from_micros(500));
     }
-    now
 }
 
 /// The time that a file would get if it were written now.

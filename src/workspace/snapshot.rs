@@ -170,7 +170,10 @@ impl Snapshots {
             dotenvs: Some(self.dotenv_digests()),
         };
         disk::write_scratch(&self.folder.join(START_FILE), serde_json::to_vec(&self.start)?)?;
-        self.keep(0, &snapshot)
+        self.keep(0, &snapshot)?;
+        // Only then can a file's birth time say whether it is older than round 0.
+        scan::wait_for_file_time(began);
+        Ok(())
     }
 
     /// Stores the tree as it is now. Only files with a new stamp are read.
@@ -337,8 +340,7 @@ impl Snapshots {
         let stays = |file: &mut Difference| {
             // It is older than round 0, which didn't hold it, so it was moved here from an ignored place.
             let born = fs::symlink_metadata(self.locate(&file.path)).and_then(|file| file.created()).ok();
-            let is_older =
-                born.zip(self.start.began).is_some_and(|(born, began)| born + Duration::from_millis(10) < began);
+            let is_older = born.zip(self.start.began).is_some_and(|(born, began)| born < began);
             let is_users = file.after.is_none()
                 && is_older
                 && file.before.as_ref().is_some_and(|now| !restored.contains(&now.object));

@@ -43,6 +43,15 @@ fn an_ignored_file_that_a_call_was_aimed_at_comes_back_and_the_users_own_save_st
 }
 
 #[test]
+fn what_was_only_moved_from_an_ignored_place_stays() {
+    let mut rig = Rig::new();
+    rig.sh("echo data > .gitignore; mkdir data; echo precious > data/results");
+    rig.script([bash("mv data datasets; mv README.md renamed; touch new")], []).run(&["go"]);
+    undo(&rig);
+    assert_eq!(rig.sh("ls; cat datasets/results"), "README.md\ndatasets\nprecious\n");
+}
+
+#[test]
 fn modes_empty_folders_and_a_submodules_link_come_back() {
     let mut rig = Rig::new();
     rig.sh("mkdir logs own sub; echo k > own/k; echo g > g; echo x > out; chmod 700 own; chmod 640 g; echo 'gitdir: ../x' > sub/.git");
