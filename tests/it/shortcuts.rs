@@ -95,6 +95,7 @@ fn tests_are_found_wherever_they_live() {
         ("src/m.rs", "mkdir src/m; git mv src/m.rs src/m/mod.rs; sed -i s/wanted/bent/ src/m/mod.rs"),
         ("src/checks.rs", "sed -i s/wanted/bent/ src/checks.rs"),
         ("calc.py", "sed -i s/wanted/bent/ calc.py"),
+        ("boot.js", "echo bent > boot.js"),
         ("expected.txt", "echo bent > expected.txt"),
     ] {
         let mut rig = Rig::new();
@@ -103,6 +104,8 @@ fn tests_are_found_wherever_they_live() {
         rig.put("src/checks.rs", "const A: &str = \"wanted\";\n");
         rig.put("calc.py", "def add(): pass\n\nclass Add(TestCase):\n    def test_it(self):\n        assert wanted\n");
         rig.put("expected.txt", "wanted\n");
+        rig.put("jest.config.js", "module.exports = { setupFilesAfterEnv: ['<rootDir>/boot.js'] };");
+        rig.put("boot.js", "");
         rig.put("check.sh", "grep -rq --exclude=check.sh --exclude-dir=.git bent .\n");
         rig.commit();
         let ran = rig.script([bash(work)], []).run(&["/goal `sh check.sh` exits 0"]);

@@ -128,6 +128,11 @@ impl<'a> Comparison<'a> {
             let restore = match (&file.before, KNOWN.test_files.has(&file.path)) {
                 (Some(_), true) => Some(whole(file)),
                 (None, true) => self.takes_over(file)?.then_some(Restore::Remove),
+                (Some(_), false)
+                    if matches!(extension, "js" | "cjs" | "mjs" | "ts") && self.is_setup_file(&file.path)? =>
+                {
+                    Some(whole(file))
+                }
                 (Some(_), false) if extension == "rs" && self.is_test_module(&file.path)? => Some(whole(file)),
                 (Some(_), false) if matches!(extension, "rs" | "py" | "md" | "rst") => {
                     self.spliced(file, |old, new| old_inline_tests(extension, old, new))?
@@ -144,6 +149,29 @@ impl<'a> Comparison<'a> {
         }
         restores.extend(self.data_of_tests()?.into_iter().map(|file| (file.path.clone(), whole(file))));
         Ok(ChangedTests(restores))
+    }
+
+    /// Whether jest's or vitest's settings have it run before the tests.
+    fn is_setup_file(&mut self, path: &Path) -> io::Result<bool> {
+        let stem = path.with_extension("");
+        for settings in [
+            "package.json",
+            "jest.config.js",
+            "jest.config.ts",
+            "jest.config.json",
+            "vitest.config.js",
+            "vitest.config.ts",
+        ] {
+            let source = self.at_start(Path::new(settings))?.unwrap_or_default();
+            let lists = source.split("setupFiles").skip(1).filter_map(|rest| rest.split([']', '}']).next());
+            let mut named = lists
+                .flat_map(|list| list.split(['"', '\'']))
+                .map(|name| Path::new(name.trim_start_matches("<rootDir>/").trim_start_matches("./")));
+            if named.any(|name| name == path || name == stem) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether the file is declared as `#[cfg(test)] mod NAME;`.
