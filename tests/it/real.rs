@@ -56,13 +56,14 @@ fn events(ran: &Ran) -> Vec<Value> {
 }
 
 /// A 135M model can't meet a goal. It must stream, and the run must say truly that the goal is not met.
+/// It may ramble through all of the room that an evaluator has, so the goal has a time limit.
 #[test]
 #[ignore = "needs llama.cpp"]
 fn a_goal_on_llama_cpp_streams_and_ends_with_a_true_status() {
     let mut rig = Rig::new();
     let server = llama(&rig, &["--logit-bias", "2+6"]);
     rig.set("ANTHROPIC_BASE_URL", &server.url).set("ANTHROPIC_API_KEY", "");
-    let ran = rig.run(&["--json", "/goal --rounds 1 --time 4m `test -s answer.txt` exits 0"]);
+    let ran = rig.run(&["--json", "/goal --rounds 1 --time 90s `test -s answer.txt` exits 0"]);
     let events = events(&ran);
     assert!(events.iter().filter(|event| event["type"] == "text_delta").count() > 1, "{ran:?}");
     assert!(events.iter().any(|event| event["type"] == "check" && event["exit_code"] == 1), "{ran:?}");
