@@ -7,13 +7,13 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::{Attribution, Gate, GateError, WorkLog, record::RecordFile, work::Activity};
 use crate::{
     disk,
     goal::{Change, GoalState},
+    text,
     workspace::{Author, Difference, Project, Protected, ProtectedSet, SnapshotId, Snapshots, change_time, git},
 };
 
@@ -61,11 +61,7 @@ pub struct TreeState {
 impl TreeState {
     /// The same for the same work, whatever the checks have written.
     pub fn fingerprint(&self) -> String {
-        let mut hasher = Sha256::new();
-        for file in self.work.iter() {
-            hasher.update(format!("{:?}{:?}", file.path, file.after));
-        }
-        format!("{:x}", hasher.finalize())
+        text::digest(self.work.iter().map(|file| format!("{:?}{:?}", file.path, file.after)).collect::<String>())
     }
 }
 

@@ -1,13 +1,14 @@
 //! Shares the evaluator's room between the files of a change, so that no one of them pushes the others out.
 
-use crate::text;
+use std::path::Path;
+
+use crate::{text, workspace::is_lock_file};
 
 /// Below this, a file's share would say too little to be worth its place.
 const LEAST_SHARE: usize = 1500;
 /// What a generated file gets when there isn't room for everything.
 const GENERATED_SHARE: usize = 600;
-const GENERATED_ENDINGS: [&str; 10] =
-    [".lock", "-lock.json", "-lock.yaml", ".lockb", "go.sum", ".min.js", ".min.css", ".map", ".svg", ".pb.go"];
+const GENERATED_ENDINGS: [&str; 6] = [".lockb", ".min.js", ".min.css", ".map", ".svg", ".pb.go"];
 
 /// One file's part of a unified diff.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +31,7 @@ enum Priority {
 impl FileDiff {
     fn priority(&self) -> Priority {
         match self.text.lines().nth(1).unwrap_or_default() {
+            _ if is_lock_file(Path::new(&self.path)) => Priority::Generated,
             _ if GENERATED_ENDINGS.iter().any(|ending| self.path.ends_with(ending)) => Priority::Generated,
             line if line.starts_with("new file") => Priority::Added,
             line if line.starts_with("deleted file") => Priority::Deleted,

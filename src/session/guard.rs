@@ -61,21 +61,19 @@ impl Hook for Guard {
                 call.context.report_denial(&format!("{} {path}", call.name));
                 return Err(format!("Permission denied: {path} is protected, and must end as it began"));
             }
-            Effect::Write(path) => self.0.before_change(call.context.resolve(&path).into_iter().collect()).await,
-            Effect::Run(..) | Effect::External => {
-                let line = self.note_run(call);
-                call.running = Some(self.0.before_command(line.as_deref()).await);
-            }
-        }
-        match call.effect() {
             Effect::Write(path) => {
                 let path = call.context.resolve(&path)?;
+                self.0.before_change(vec![path.clone()]).await;
                 // A worktree is this session's own copy.
                 let can_restore = call.context.tree().worktree().is_some() || self.0.can_restore(&path).await;
                 call.context.work.making().aim_tool_at(&path, can_restore);
             }
-            Effect::Run(line, _) => call.context.work.making().aim_line(&line, &call.context.folder()),
-            _ => {}
+            Effect::Run(line, _) => {
+                let in_own_tree = self.note_run(call);
+                call.running = Some(self.0.before_command(in_own_tree.as_deref()).await);
+                call.context.work.making().aim_line(&line, &call.context.folder());
+            }
+            Effect::External => call.running = Some(self.0.before_command(None).await),
         }
         call.began = Some(file_time_now());
         Ok(())

@@ -17,9 +17,7 @@ pub struct Base {
 impl Base {
     /// The error says what is wrong and how to put it right.
     pub fn find(root: &Path, reference: &str) -> Result<Self, String> {
-        let ask = |arguments: &[&str]| {
-            git::output(git::command(root).args(arguments)).map(|line| String::from_utf8_lossy(&line).trim().to_owned())
-        };
+        let ask = |arguments: &[&str]| git::line(git::command(root).args(arguments));
         let is_shallow = ask(&["rev-parse", "--is-shallow-repository"]).map_err(|error| {
             format!("the work is compared with a commit, so it must be in a git repository ({error})")
         })?;

@@ -70,8 +70,12 @@ pub fn explain_missing(error: io::Error) -> io::Error {
 /// The id of the commit that is checked out.
 pub fn head(folder: &Path) -> Option<String> {
     top(folder)?;
-    let id = output(command(folder).args(["rev-parse", "--verify", "HEAD"])).ok()?;
-    Some(String::from_utf8_lossy(&id).trim().to_owned())
+    line(command(folder).args(["rev-parse", "--verify", "HEAD"])).ok()
+}
+
+/// The one line that a git command prints.
+pub fn line(git: &mut Command) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&output(git)?).trim().to_owned())
 }
 
 /// The paths that a git command with `-z` prints.

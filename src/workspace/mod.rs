@@ -79,6 +79,5 @@ pub(crate) fn unignored(start: &Path) -> ignore::WalkBuilder {
 
 /// The version of git that snapshots would be taken with.
 pub fn git_version() -> io::Result<String> {
-    let version = git::output(git::command(Path::new("/")).arg("--version"))?;
-    Ok(String::from_utf8_lossy(&version).trim().to_owned())
+    git::line(git::command(Path::new("/")).arg("--version"))
 }

@@ -133,10 +133,10 @@ impl Selection {
         if self.indexes.insert(repository.to_owned(), modified).flatten() == modified {
             return;
         }
-        let listing = git::output(git::command(repository).args(["ls-files", "-z"])).unwrap_or_default();
+        let listing = git::list(git::command(repository).args(["ls-files", "-z"])).unwrap_or_default();
         let mut last_folder = PathBuf::new();
-        for name in listing.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
-            let file = repository.join(scan::path_from(name));
+        for name in listing {
+            let file = repository.join(name);
             if let Some(parent) = file.parent().filter(|parent| *parent != last_folder) {
                 self.tracked.extend(parent.ancestors().map(Path::to_owned));
                 last_folder = parent.to_owned();

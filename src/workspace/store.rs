@@ -145,8 +145,7 @@ impl SnapshotStore {
 
     /// The snapshot that a commit holds.
     pub(super) fn tree_of(&self, commit: &str) -> io::Result<SnapshotId> {
-        let tree = git::output(self.git().args(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]))?;
-        Ok(SnapshotId(String::from_utf8_lossy(&tree).trim().to_owned()))
+        git::line(self.git().args(["rev-parse", "--verify", &format!("{commit}^{{tree}}")])).map(SnapshotId)
     }
 
     /// Stores `base` with these edits made to it.
