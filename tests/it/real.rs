@@ -56,17 +56,17 @@ fn events(ran: &Ran) -> Vec<Value> {
 }
 
 /// A 135M model can't meet a goal. It must stream, and the run must say truly that the goal is not met.
-/// It may ramble through all of the room that an evaluator has, so the goal has a time limit.
+/// How long it rambles depends on the processor, so the goal has a time limit and no round is counted on.
 #[test]
 #[ignore = "needs llama.cpp"]
 fn a_goal_on_llama_cpp_streams_and_ends_with_a_true_status() {
     let mut rig = Rig::new();
     let server = llama(&rig, &["--logit-bias", "2+6"]);
     rig.set("ANTHROPIC_BASE_URL", &server.url).set("ANTHROPIC_API_KEY", "");
-    let ran = rig.run(&["--json", "/goal --rounds 1 --time 90s `test -s answer.txt` exits 0"]);
+    let ran = rig.run(&["--json", "/goal --rounds 1 --time 45s `test -s answer.txt` exits 0"]);
     let events = events(&ran);
     assert!(events.iter().filter(|event| event["type"] == "text_delta").count() > 1, "{ran:?}");
-    assert!(events.iter().any(|event| event["type"] == "check" && event["exit_code"] == 1), "{ran:?}");
+    assert!(events.iter().any(|event| event["type"] == "baseline" && event["exit_code"] == 1), "{ran:?}");
     let ending = (events.last().unwrap()["status"].as_str().unwrap(), ran.code);
     assert!([("limit", 4), ("error", 1), ("paused", 4), ("failed", 3)].contains(&ending), "{ending:?}");
 }
