@@ -122,6 +122,12 @@ pub fn duration(time: Duration) -> String {
     }
 }
 
+/// `at 03:10 on Jan 6, in 3h 00m`, by this machine's clock.
+pub fn time_from_now(delay: Duration) -> String {
+    let then = jiff::ZonedDateTime::now().saturating_add(delay);
+    format!("at {}, in {}", then.strftime("%H:%M on %b %-d"), duration(delay))
+}
+
 /// `1 file`, `2 files`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

@@ -1,17 +1,17 @@
 //! Runs a reply's calls. Each gets exactly one result, in order.
 
 use std::{
+    mem,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
 use futures_util::{StreamExt, stream};
 
-use super::{Agent, AnyTool, Call, Context, Hook, ToolResult};
+use super::{Agent, Call, Context, Hook, ToolRegistry, ToolResult, registry::no_such_tool};
 use crate::{
     model::ToolUse,
     protocol::{Event, ToolOutput},
-    text,
 };
 
 /// Sub-agents that run side by side. Each tests the budget only when it starts a call, so this bounds the overshoot.
@@ -21,17 +21,20 @@ const INTERRUPTED: &str = "Interrupted before it finished. It may have had some 
 
 impl Agent {
     pub(super) async fn run_calls(&mut self, calls: Vec<ToolUse>) {
-        let pool = self.tools.pool();
+        let tools = self.tools.clone();
         let hooks = self.hooks.clone();
         let context = self.context.clone();
-        let is_concurrent = |call: &ToolUse| pool.find(&call.name).is_some_and(|tool| tool.is_concurrent());
+        let is_concurrent = |call: &ToolUse| tools.find(&call.name).is_some_and(|known| known.tool.is_concurrent());
         let (calls, too_many) = calls.split_at(calls.len().min(MOST_IN_A_REPLY));
         for group in calls.chunk_by(|a, b| is_concurrent(a) && is_concurrent(b)) {
-            let answers: Vec<_> =
-                group.iter().map(|call| answer(call, pool.find(&call.name), &hooks, &context)).collect();
+            let answers: Vec<_> = group.iter().map(|call| answer(call, &tools, &hooks, &context)).collect();
             let mut running = stream::iter(answers).buffered(MOST_AT_ONCE);
-            while let Some(finished) = running.next().await {
-                self.record(finished);
+            while let Some((id, mut output)) = running.next().await {
+                let pictures = mem::take(&mut output.pictures);
+                self.record(Event::ToolFinished { id, output });
+                for picture in pictures {
+                    self.record(Event::Picture(picture));
+                }
             }
         }
         for call in too_many {
@@ -52,24 +55,25 @@ impl Agent {
 
 async fn answer(
     call: &ToolUse,
-    tool: Option<Arc<dyn AnyTool>>,
+    tools: &ToolRegistry,
     hooks: &[Arc<dyn Hook>],
     context: &Arc<Context>,
-) -> Event {
-    let output = match tool {
-        Some(tool) => {
-            let input = call.input.clone();
-            let call =
-                Call { id: &call.id, name: &call.name, input, context, advice: None, running: None, began: None, tool };
-            guarded(call, hooks, context).await
+) -> (String, ToolOutput) {
+    let output = async {
+        if call.name == ToolUse::MORE_TOOLS {
+            return tools.describe(&call.input).map(ToolOutput::from);
         }
-        None => Err(format!("There is no tool called {}.", text::brief(&call.name, 100))),
+        let known = tools.find(&call.name).ok_or_else(|| no_such_tool(&call.name))?;
+        let (input, tool) = (known.understand(&call.input)?, known.tool.clone());
+        let call =
+            Call { id: &call.id, name: &call.name, input, context, advice: None, running: None, began: None, tool };
+        guarded(call, hooks, context).await
     };
-    let output = output.unwrap_or_else(ToolOutput::error);
+    let output = output.await.unwrap_or_else(ToolOutput::error);
     for hook in hooks {
         hook.answered(call, &output).await;
     }
-    Event::ToolFinished { id: call.id.clone(), output }
+    (call.id.clone(), output)
 }
 
 async fn guarded(mut call: Call<'_>, hooks: &[Arc<dyn Hook>], context: &Arc<Context>) -> ToolResult {

@@ -1,6 +1,6 @@
 //! Keeps the conversation inside the window. It is lossy, so it starts late and takes the cheapest loss first.
 
-use std::{fmt::Write, fs, ops::ControlFlow};
+use std::{collections::HashSet, fmt::Write, ops::ControlFlow};
 
 use async_trait::async_trait;
 use serde_json::json;
@@ -10,10 +10,9 @@ use super::{
     history::{forget_thinking, size_of},
 };
 use crate::{
-    disk,
     goal::conversation,
     model::{Block, Message, Request, Role, StopReason, text_of},
-    protocol::{Event, Outcome},
+    protocol::{Event, Outcome, lead_in},
     store::SessionDir,
     text,
 };
@@ -38,6 +37,8 @@ const SUMMARY_INPUT: f64 = 0.6;
 const SUMMARY_OUTPUT: f64 = 0.125;
 /// Of the target: the summary and the tail of the conversation get this much each.
 const SUMMARY_OR_TAIL: f64 = 1.0 / 3.0;
+/// Of the target: skills and folders' instructions, which are carried over whole.
+const STANDING: f64 = 0.25;
 const MESSAGES_IN_TAIL: usize = 40;
 /// A compaction that was asked for keeps only the last exchange.
 const MESSAGES_IN_SHORT_TAIL: usize = 2;
@@ -53,6 +54,10 @@ pub struct Compaction {
 #[async_trait]
 impl Hook for Compaction {
     async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
+        agent.drop_surplus_images();
+        if agent.history.messages().len() > 1 {
+            agent.window.ask(&*agent.model).await;
+        }
         let history = &agent.history;
         let window = agent.window.usable();
         let focus = agent.context.wants_compaction.lock().clone();
@@ -111,16 +116,14 @@ impl Compaction {
     }
 
     fn save(&self, content: &str) -> Option<String> {
-        let path = self.session.new_output();
-        disk::create_private_dir(&self.session.outputs()).and_then(|()| fs::write(&path, content)).ok()?;
-        Some(path.display().to_string())
+        Some(self.session.save_output(content)?.display().to_string())
     }
 
     /// Turns each result over `longest` bytes, but for the newest `spared`, into a preview and a path.
     fn move_results(&self, messages: &mut [Message], spared: usize, longest: usize, preview: usize) {
         let newest_first = messages.iter_mut().flat_map(|message| &mut message.content).rev();
         let results = newest_first.filter_map(|block| match block {
-            Block::ToolResult { content, .. } => Some(content),
+            Block::ToolResult { content, .. } if !is_standing(content) => Some(content),
             _ => None,
         });
         for content in results.skip(spared).filter(|content| content.len() > longest) {
@@ -152,8 +155,39 @@ impl Compaction {
         for pinned in agent.hooks.iter().filter_map(|hook| hook.pinned()) {
             let _ = write!(text, "\n\n{pinned}");
         }
-        Message::user(format!("{text}\n\n{notes}"))
+        let mut message = Message::user(format!("{text}\n\n{notes}"));
+        message.content.extend(standing(agent.history.messages(), share(target, STANDING)));
+        message
     }
+}
+
+fn is_standing(text: &str) -> bool {
+    text.starts_with(lead_in::SKILL) || text.starts_with(lead_in::INSTRUCTIONS)
+}
+
+/// The skills and instructions that are in force. Those that don't fit, oldest first, leave only their heading.
+fn standing(messages: &[Message], mut room: usize) -> Vec<Block> {
+    let texts = messages.iter().filter(|message| message.role == Role::User).flat_map(|message| &message.content);
+    let texts = texts.filter_map(|block| match block {
+        Block::Text { text, .. } | Block::ToolResult { content: text, .. } => Some(text),
+        _ => None,
+    });
+    let mut headings = HashSet::new();
+    let mut kept = Vec::new();
+    for text in texts.rev().filter(|text| is_standing(text)) {
+        let heading = text.lines().next().unwrap_or_default();
+        if headings.insert(heading) {
+            let left = room.checked_sub(text.len());
+            room = left.unwrap_or(room);
+            kept.push(Block::text(if left.is_some() {
+                text.clone()
+            } else {
+                format!("{heading}\nLoad or read it again before you go on.")
+            }));
+        }
+    }
+    kept.reverse();
+    kept
 }
 
 /// Where the longest tail within these limits starts. It starts at a reply, so no call is parted from its result.
@@ -180,8 +214,8 @@ async fn summarise(agent: &Agent, messages: &[Message], focus: &str, most_bytes:
     let opening = (excerpt.len() < messages.len()).then(|| conversation::excerpt(&messages[..1], budget / 4));
     let data = json!({"goal_and_todos": pinned, "focus": focus, "opening": opening, "conversation": excerpt});
     let max_tokens = share(window as usize, SUMMARY_OUTPUT).min(8000) as u32;
-    let request =
-        Request { system: PROMPT, tools: &[], messages: &[Message::user(data.to_string())], max_tokens, schema: None };
+    let messages = [Message::user(data.to_string())];
+    let request = Request::new(PROMPT, &messages, max_tokens);
     let reply = agent.model.complete(&request, &ProgressEmitter::quiet(&agent.context.events)).await.ok()?;
     let summary = text_of(&reply.content);
     let is_usable = matches!(reply.stop, StopReason::Finished | StopReason::MaxTokens) && !summary.trim().is_empty();

@@ -234,9 +234,9 @@ impl Observer for ProgressEmitter {
                 let doing = self.interrupted.lock().clone();
                 events.set_activity(doing);
             }
-            Progress::Switched { model } => {
+            Progress::Switched { model, why } => {
                 events.emit(Event::Discarded);
-                let text = format!("The model is overloaded; {model} takes over for this query.");
+                let text = format!("The model {why}; {model} takes over for this query.");
                 events.emit(Event::notice(text));
             }
         }

@@ -3,13 +3,16 @@
 use std::collections::VecDeque;
 
 use crate::{
-    model::{BYTES_PER_TOKEN, Block, Message, Role},
+    model::{BYTES_PER_TOKEN, Block, Message, Picture, Role, Usage},
     protocol::{Event, Origin},
 };
 
 /// A server's own count can only raise the estimate.
 const LEAST_TOKENS_PER_BYTE: f64 = 1.0 / BYTES_PER_TOKEN as f64;
 
+/// Few prompts have more bytes to a token than the first, and none more than the second.
+const LOOSE_BYTES_PER_TOKEN: u64 = 5;
+const STALLED_BYTES_PER_TOKEN: u64 = 32;
 /// The digest that is logged when the server has refused the thinking.
 pub(super) const VOID_PREFIX: &str = "";
 
@@ -24,9 +27,35 @@ pub struct History {
     prefix: Option<String>,
     bytes: usize,
     pub(super) prefix_bytes: usize,
+    tally: Tally,
     tokens_per_byte: f64,
+    /// The server's count of the last request, and the bytes of text in it.
+    last_count: Option<(u64, usize)>,
     /// Whether the server has just refused this history as too long.
     pub(super) overflowed: bool,
+}
+
+/// What the messages hold, by kind.
+#[derive(Default)]
+struct Tally {
+    /// Of words, calls and results, which any server must read.
+    text_bytes: usize,
+    images: usize,
+    image_bytes: usize,
+}
+
+impl Tally {
+    fn add(&mut self, block: &Block) {
+        match block {
+            Block::Text { text, .. } | Block::ToolResult { content: text, .. } => self.text_bytes += text.len(),
+            Block::ToolUse(call) => self.text_bytes += call.input.to_string().len(),
+            Block::Image { data, .. } => {
+                self.images += 1;
+                self.image_bytes += data.len();
+            }
+            Block::Thinking { .. } | Block::Unknown(_) => {}
+        }
+    }
 }
 
 pub(super) fn size_of(messages: &[Message]) -> usize {
@@ -66,6 +95,10 @@ impl History {
                 let result = Block::ToolResult { tool_use_id: id.clone(), content, is_error: output.is_error };
                 self.push(Role::User, result);
             }
+            Event::Picture(Picture { caption, media_type, data }) => {
+                self.push(Role::User, Block::text(format!("[Picture: {caption}]")));
+                self.push(Role::User, Block::Image { media_type: media_type.clone(), data: data.clone() });
+            }
             Event::Compacted { messages, requests, .. } => {
                 (self.messages, self.open) = (messages.clone(), VecDeque::new());
                 messages.iter().flat_map(|message| &message.content).for_each(|block| self.track_calls(block));
@@ -89,8 +122,14 @@ impl History {
     fn push(&mut self, role: Role, block: Block) {
         self.track_calls(&block);
         self.bytes += block.weight();
+        self.tally.add(&block);
         match self.messages.last_mut() {
-            Some(last) if last.role == role => last.content.push(block),
+            Some(last) if last.role == role => {
+                // Results come first in their message, so a later one goes before an earlier one's picture.
+                let is_result = |block: &Block| matches!(block, Block::ToolResult { .. });
+                let at = if is_result(&block) { last.content.partition_point(is_result) } else { last.content.len() };
+                last.content.insert(at, block);
+            }
             _ => {
                 self.bytes += Message::FRAME_BYTES;
                 self.messages.push(Message { role, content: vec![block] });
@@ -103,6 +142,8 @@ impl History {
         forget_thinking(&mut self.messages);
         self.prefix = prefix;
         self.bytes = size_of(&self.messages);
+        self.tally = Tally::default();
+        self.messages.iter().flat_map(|message| &message.content).for_each(|block| self.tally.add(block));
     }
 
     /// The last reply's calls that have no result yet.
@@ -125,6 +166,24 @@ impl History {
     /// Learns from the server's count of the request that it has just answered.
     pub(super) fn calibrate(&mut self, prompt_tokens: u64) {
         self.tokens_per_byte = (prompt_tokens as f64 / (self.prefix_bytes + self.bytes).max(1) as f64).min(2.0);
+    }
+
+    /// Whether the server has dropped a part of that request in silence: it has grown, and its count has stalled.
+    pub(super) fn was_cut(&mut self, usage: &Usage) -> bool {
+        let (tokens, bytes) = (usage.prompt(), self.prefix_bytes + self.tally.text_bytes);
+        let has_stalled = self.last_count.replace((tokens, bytes)).is_some_and(|(tokens_before, bytes_before)| {
+            let growth = bytes.saturating_sub(bytes_before);
+            growth > 0 && tokens.saturating_sub(tokens_before) < growth as u64 / STALLED_BYTES_PER_TOKEN
+        });
+        has_stalled && usage.is_too_few_for(bytes, LOOSE_BYTES_PER_TOKEN)
+    }
+
+    pub(super) fn images(&self) -> usize {
+        self.tally.images
+    }
+
+    pub(super) fn image_bytes(&self) -> usize {
+        self.tally.image_bytes
     }
 
     /// An estimate of the next request's size.

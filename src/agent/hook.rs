@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, sync::Arc, time::SystemTime};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Agent, AnyTool, Context, Effect};
+use super::{Agent, AnyTool, Context, Effect, nudge::Flaw};
 use crate::{
     gate::CommandRunning,
     model::{Message, ToolUse},
@@ -106,6 +106,7 @@ pub struct Stopping<'a> {
     pub open_work: Vec<String>,
     /// What happens, unless a later hook changes it.
     pub decision: Stop,
+    pub(crate) flaw: Option<Flaw>,
 }
 
 /// What happens when a model wants to stop.

@@ -5,14 +5,18 @@
 //! To stop a run, drop its future and call [`Agent::end`]. That may happen at any `await`, so all code here waits
 //! first and commits last.
 
+mod arguments;
 mod calls;
 mod compaction;
 mod context;
 mod events;
 mod history;
 mod hook;
+mod images;
 mod inbox;
 mod limits;
+mod nudge;
+mod registry;
 mod reply;
 mod spawn;
 mod tool;
@@ -30,13 +34,15 @@ pub use history::History;
 pub use hook::{Advice, Call, Hook, Stop, Stopping};
 pub use inbox::{Inbox, PendingWork};
 pub use limits::{RepeatLimit, TurnLimit};
+pub use nudge::Nudge;
+pub use registry::ToolRegistry;
 use reply::{Next, TurnState};
 pub use spawn::{AgentSpec, Extension, Reaction, Spawner, ToolSet};
-pub use tool::{AnyTool, Effect, Tool, ToolRegistry, ToolResult};
+pub use tool::{AnyTool, Effect, Tool, ToolResult};
 pub use window::Window;
 
 use crate::{
-    model::{Message, Model},
+    model::{Message, Model, ToolSpec},
     protocol::{Activity, Event, Origin, Outcome, Status},
 };
 
@@ -48,6 +54,8 @@ pub struct Agent {
     window: Arc<Window>,
     system: String,
     pub(crate) tools: ToolRegistry,
+    /// The tools of every request, fixed by the first.
+    specs: Option<Arc<[ToolSpec]>>,
     /// Called in order.
     hooks: Arc<[Arc<dyn Hook>]>,
     pub(crate) turn: TurnState,
@@ -76,6 +84,7 @@ impl Agent {
             window,
             system,
             tools,
+            specs: None,
             hooks: hooks.into(),
             turn: TurnState::default(),
         }
@@ -165,6 +174,7 @@ impl Agent {
                 background,
                 open_work: Vec::new(),
                 decision,
+                flaw: self.turn.flaw,
             };
             for hook in self.hooks.iter() {
                 hook.stop(&mut stopping).await;

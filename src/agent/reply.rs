@@ -5,18 +5,19 @@ use std::{
     fmt::Display,
     mem,
     ops::ControlFlow::{self, Break, Continue},
-    sync::{Arc, Weak},
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
-use super::{Agent, ProgressEmitter, history::VOID_PREFIX, tool::OfferedTools};
+use super::{Agent, ProgressEmitter, history::VOID_PREFIX, nudge::Flaw};
 use crate::{
-    model::{Block, ErrorKind, ModelError, Reply, Request, StopReason, ToolUse, text_of},
+    model::{Block, ErrorKind, ModelError, OutputRoom, Reply, Request, StopReason, ToolSpec, ToolUse, text_of},
     protocol::{Event, Outcome},
     text,
 };
 
-const FIRST_MAX_TOKENS: u32 = 8_000;
-const HIGHEST_MAX_TOKENS: u32 = 32_000;
+/// A job that is waited for may well outlast a short cache.
+const WAIT_FOR_A_JOB: Duration = Duration::from_secs(10 * 60);
 const MOST_CONTINUATIONS: u32 = 2;
 const LONGEST_EARLIER: usize = 30_000;
 const MOST_SETBACKS: u32 = 3;
@@ -32,8 +33,16 @@ pub enum Next {
     AskAgain,
 }
 
+#[derive(Default)]
 pub struct TurnState {
-    max_tokens: u32,
+    /// With the id of the model that it is for.
+    room: Option<(String, OutputRoom)>,
+    /// When this run's last call to the model ended, or else when the run began.
+    last_call: Option<Instant>,
+    /// The longest that a run has gone between two calls.
+    longest_gap: Duration,
+    /// What is wrong with the last reply, if it had no call.
+    pub(super) flaw: Option<Flaw>,
     /// Replies in a row that were cut at `max_tokens`.
     cuts: u32,
     /// Requests in a row that had to be mended and sent again.
@@ -46,27 +55,16 @@ pub struct TurnState {
     earlier: String,
     /// Whether the next reply continues that text.
     unfinished: bool,
-    /// The pool whose digest was last compared with the history's.
-    checked: Weak<OfferedTools>,
-}
-
-impl Default for TurnState {
-    fn default() -> Self {
-        Self {
-            max_tokens: FIRST_MAX_TOKENS,
-            cuts: 0,
-            setbacks: 0,
-            pauses: 0,
-            text: None,
-            earlier: String::new(),
-            unfinished: false,
-            checked: Weak::new(),
-        }
-    }
 }
 
 impl TurnState {
+    fn room(&mut self, model: &str) -> &mut OutputRoom {
+        self.room.take_if(|(id, _)| id != model);
+        &mut self.room.get_or_insert_with(|| (model.to_owned(), OutputRoom::for_model(model))).1
+    }
+
     pub(super) fn begin(&mut self) {
+        self.last_call = Some(Instant::now());
         self.cuts = 0;
         self.setbacks = 0;
         self.pauses = 0;
@@ -98,34 +96,64 @@ impl TurnState {
 
 impl Agent {
     pub(super) async fn next_reply(&mut self) -> ControlFlow<Outcome, Next> {
-        let pool = self.tools.pool();
-        self.note_prefix(&pool);
-        let messages = self.history.messages();
-        let max_tokens = self.window.fit_reply(self.turn.max_tokens, self.history.tokens());
-        let request = Request { system: &self.system, tools: &pool.specs, messages, max_tokens, schema: None };
-        match self.model.complete(&request, &ProgressEmitter::streaming(&self.context.events)).await {
-            Ok(reply) => {
-                self.history.calibrate(reply.usage.prompt());
-                for hook in self.hooks.iter() {
-                    hook.spent(reply.usage.spent());
-                }
-                self.take(reply)
-            }
-            Err(error) => self.recover(error),
+        let specs = self.fix_prefix();
+        let wanted = self.turn.room(self.model.id()).tokens();
+        let max_tokens = self.window.fit_reply(wanted, self.history.tokens());
+        let expected_wait = self.expected_wait();
+        let request =
+            Request { tools: &specs, expected_wait, ..Request::new(&self.system, self.history.messages(), max_tokens) };
+        let answered = self.model.complete(&request, &ProgressEmitter::streaming(&self.context.events)).await;
+        self.turn.last_call = Some(Instant::now());
+        let mut reply = match answered {
+            Ok(reply) => reply,
+            Err(error) => return self.recover(error),
+        };
+        for hook in self.hooks.iter() {
+            hook.spent(reply.usage.spent());
         }
+        if self.history.was_cut(&reply.usage) {
+            return self.recover_from_silent_cut(reply.usage.prompt());
+        }
+        self.history.calibrate(reply.usage.prompt());
+        self.tools.unwrap_calls(&mut reply.content);
+        self.turn.flaw = Flaw::of(&text_of(&reply.content), &self.tools).filter(|_| !self.turn.unfinished);
+        self.take(reply)
     }
 
-    fn note_prefix(&mut self, pool: &Arc<OfferedTools>) {
-        if self.history.prefix().is_some() && self.turn.checked.ptr_eq(&Arc::downgrade(pool)) {
-            return;
+    /// The next wait may be twice the longest so far.
+    fn expected_wait(&mut self) -> Duration {
+        let gap = self.turn.last_call.map_or(Duration::ZERO, |last| last.elapsed());
+        self.turn.longest_gap = self.turn.longest_gap.max(gap);
+        let for_jobs = if self.context.inbox.is_outstanding() { WAIT_FOR_A_JOB } else { Duration::ZERO };
+        for_jobs.max(self.turn.longest_gap * 2)
+    }
+
+    /// The reply was made without the start of the conversation, which holds the goal, so it is dropped.
+    fn recover_from_silent_cut(&mut self, window: u64) -> ControlFlow<Outcome, Next> {
+        let error = ModelError::cut_in_silence(window);
+        self.discard(&error.message)?;
+        if self.history.bytes_in(window) < 2 * self.history.prefix_bytes {
+            return Break(self.failure(error));
         }
-        let prefix = serde_json::to_string(&(&self.system, &pool.specs)).unwrap_or_default();
+        self.context.events.for_session().emit(Event::notice(format!("Compacting often, since {error}.")));
+        self.window.lower(window);
+        self.history.overflowed = true;
+        Continue(Next::AskAgain)
+    }
+
+    /// Returns the request's tools. Thinking is bound to them and to the system prompt, so the log notes their digest.
+    fn fix_prefix(&mut self) -> Arc<[ToolSpec]> {
+        if let Some(specs) = self.specs.clone().filter(|_| self.history.prefix().is_some()) {
+            return specs;
+        }
+        let specs = self.specs.get_or_insert_with(|| self.tools.specs().into()).clone();
+        let prefix = serde_json::to_string(&(&self.system, &specs)).unwrap_or_default();
         let digest = text::digest(&prefix);
         if self.history.prefix() != Some(&digest) {
             self.record(Event::Prefix { digest });
         }
         self.history.prefix_bytes = prefix.len();
-        self.turn.checked = Arc::downgrade(pool);
+        specs
     }
 
     fn take(&mut self, mut reply: Reply) -> ControlFlow<Outcome, Next> {
@@ -169,11 +197,12 @@ impl Agent {
         }
     }
 
-    /// First with more room; then keeping the text and asking for the rest. A truncated call never runs.
+    /// Each cut earns more room. After the first, the text is kept and the rest is asked for.
+    /// A truncated call never runs.
     fn take_cut(&mut self, mut content: Vec<Block>) -> ControlFlow<Outcome, Next> {
         self.turn.cuts += 1;
-        if self.turn.cuts == 1 {
-            self.turn.max_tokens = HIGHEST_MAX_TOKENS.min(self.turn.max_tokens * 2);
+        let has_more_room = self.turn.room(self.model.id()).grow();
+        if self.turn.cuts == 1 && has_more_room {
             self.context.events.emit(Event::Discarded);
             return Continue(Next::AskAgain);
         }
@@ -211,6 +240,9 @@ impl Agent {
     }
 
     fn recover(&mut self, error: ModelError) -> ControlFlow<Outcome, Next> {
+        if error.kind == ErrorKind::TooMuchRoom && self.turn.room(self.model.id()).shrink(&error) {
+            return Continue(Next::AskAgain);
+        }
         self.discard(&error.message)?;
         match error.kind {
             // The hook that tests the budgets ends the run.
@@ -220,8 +252,8 @@ impl Agent {
                 self.history.overflowed = true;
             }
             ErrorKind::StaleThinking => self.record(Event::Prefix { digest: VOID_PREFIX.into() }),
-            ErrorKind::Fatal if self.turn.max_tokens > FIRST_MAX_TOKENS && error.message.contains("_tokens") => {
-                self.turn.max_tokens /= 2;
+            ErrorKind::BadImage if self.history.images() > 0 => {
+                self.drop_images(0, &format!("the server refused it ({error})"));
             }
             _ => return Break(self.failure(error)),
         }

@@ -1,20 +1,14 @@
-//! What a tool is, and the pool that an agent is offered.
+//! What a tool is.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::Context;
-use crate::{
-    exec::Confinement,
-    model::{ToolSpec, ToolUse},
-    protocol::ToolOutput,
-    text,
-};
+use super::{Context, arguments};
+use crate::{exec::Confinement, model::ToolSpec, protocol::ToolOutput};
 
 /// What a call would do, for the hooks that guard it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +21,8 @@ pub enum Effect {
     Write(String),
     /// It runs this shell line.
     Run(String, Confinement),
+    /// It fetches this address.
+    Fetch(String),
     /// Someone else's code decides, so the user is asked.
     External,
 }
@@ -44,6 +40,8 @@ pub trait Tool: Send + Sync + 'static {
     const DESCRIPTION: &'static str;
     /// Whether neighbouring calls in one reply may run side by side.
     const CONCURRENT: bool = false;
+    /// Whether its arguments can be so long that they should be streamed.
+    const LONG_INPUT: bool = false;
 
     /// What a call would do. Rules, questions and protected files all go by this, so it has no default.
     fn effect(&self, input: Self::Input) -> Effect;
@@ -57,6 +55,11 @@ pub trait Tool: Send + Sync + 'static {
 #[async_trait]
 pub trait AnyTool: Send + Sync {
     fn spec(&self) -> ToolSpec;
+    /// Refuses arguments that it would misread or pass over.
+    fn check(&self, _input: &Value) -> Result<(), String> {
+        Ok(())
+    }
+
     fn effect(&self, input: &Value) -> Effect;
     fn is_concurrent(&self) -> bool {
         false
@@ -67,7 +70,11 @@ pub trait AnyTool: Send + Sync {
 #[async_trait]
 impl<T: Tool> AnyTool for T {
     fn spec(&self) -> ToolSpec {
-        ToolSpec { name: T::NAME.into(), description: T::DESCRIPTION.into(), input_schema: schema_of::<T::Input>() }
+        ToolSpec { has_long_input: T::LONG_INPUT, ..ToolSpec::new(T::NAME, T::DESCRIPTION, schema_of::<T::Input>()) }
+    }
+
+    fn check(&self, input: &Value) -> Result<(), String> {
+        arguments::check::<T::Input>(input)
     }
 
     fn effect(&self, input: &Value) -> Effect {
@@ -79,13 +86,8 @@ impl<T: Tool> AnyTool for T {
     }
 
     async fn call(&self, input: &Value, call_id: &str, context: &Arc<Context>) -> ToolResult {
-        if input.get(ToolUse::MALFORMED).is_some() {
-            return Err(format!("The arguments for {} are not a JSON object. Send the call again.", T::NAME));
-        }
-        let bad = |error: serde_json::Error| {
-            format!("Bad arguments for {}: {}", T::NAME, text::brief(&error.to_string(), 300))
-        };
-        let input = T::Input::deserialize(input).map_err(bad)?;
+        // A hook may have changed it since it was checked.
+        let input = T::Input::deserialize(input).map_err(|error| format!("Bad arguments for {}: {error}", T::NAME))?;
         self.run(input, call_id, context).await
     }
 }
@@ -93,9 +95,10 @@ impl<T: Tool> AnyTool for T {
 /// Every request carries the schemas, so they say nothing that a model doesn't need.
 fn schema_of<T: JsonSchema>() -> Value {
     let trim = |schema: &mut Schema| {
-        for noise in ["title", "format", "minimum", "default"] {
-            schema.remove(noise);
+        if schema.as_bool().is_some() {
+            return;
         }
+        schema.ensure_object().retain(|key, _| !["title", "format", "minimum", "default"].contains(&key.as_str()));
         if schema.get("description").is_some_and(|text| text == "") {
             schema.remove("description");
         }
@@ -110,46 +113,4 @@ fn schema_of<T: JsonSchema>() -> Value {
     let mut schema = settings.with_transform(RecursiveTransform(trim)).into_generator().into_root_schema_for::<T>();
     schema.ensure_object().entry("properties").or_insert_with(|| json!({}));
     schema.into()
-}
-
-/// The tools of one request.
-#[derive(Clone, Default)]
-pub struct OfferedTools {
-    pub specs: Vec<ToolSpec>,
-    tools: Vec<Arc<dyn AnyTool>>,
-}
-
-impl OfferedTools {
-    pub fn find(&self, name: &str) -> Option<Arc<dyn AnyTool>> {
-        self.specs.iter().zip(&self.tools).find(|(spec, _)| spec.name == name).map(|(_, tool)| tool.clone())
-    }
-}
-
-/// An agent's pool. It only grows, and what is added appears in the next request.
-#[derive(Clone, Default)]
-pub struct ToolRegistry(Arc<Mutex<Arc<OfferedTools>>>);
-
-impl ToolRegistry {
-    pub fn add(&self, tool: impl AnyTool + 'static) -> &Self {
-        self.add_shared(Arc::new(tool))
-    }
-
-    pub fn add_shared(&self, tool: Arc<dyn AnyTool>) -> &Self {
-        let mut pool = self.0.lock();
-        let pool = Arc::make_mut(&mut pool);
-        pool.specs.push(tool.spec());
-        pool.tools.push(tool);
-        self
-    }
-
-    pub fn only(&self, names: &[String]) -> Self {
-        let pool = self.pool();
-        let wanted = pool.specs.iter().zip(&pool.tools).filter(|(spec, _)| names.contains(&spec.name));
-        let (specs, tools) = wanted.map(|(spec, tool)| (spec.clone(), tool.clone())).unzip();
-        Self(Arc::new(Mutex::new(Arc::new(OfferedTools { specs, tools }))))
-    }
-
-    pub fn pool(&self) -> Arc<OfferedTools> {
-        self.0.lock().clone()
-    }
 }

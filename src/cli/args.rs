@@ -62,6 +62,9 @@ pub struct Args {
     /// The worker's model, in place of MODEL_ID
     #[arg(long, value_name = "ID", global = true)]
     pub model: Option<String>,
+    /// How hard the worker thinks: low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", global = true)]
+    pub effort: Option<String>,
     /// Write a Markdown report here on every ending
     #[arg(long, value_name = "FILE", global = true)]
     pub report: Option<PathBuf>,

@@ -5,7 +5,7 @@ use std::{fmt::Write, io, time::Duration};
 use goalgate::{
     config::{Dirs, Settings, Sources, Trust},
     exec::{Executor, Protection, SandboxOptions, SandboxState},
-    model::{Models, probe},
+    model::{Models, probe, probe_with_tool},
     workspace::git_version,
 };
 
@@ -31,11 +31,21 @@ pub async fn run(args: &Args) -> Result<u8, Failure> {
                 say(io::stdout(), &format!("! {notice}"));
             }
             let models = Models::from_settings(settings);
-            let roles = [("worker", models.worker), ("evaluator", models.evaluator)];
-            for ((role, model), server) in roles.into_iter().zip(settings.describe_servers().unwrap_or_default()) {
-                let answers = |()| format!("{} answers at {server}", model.id());
-                report(role, probe(&*model).await.map(answers));
-            }
+            let [workers, evaluators] = settings.describe_servers().unwrap_or_default();
+            let (worker, evaluator) = (models.worker.id(), models.evaluator.id());
+            let answers = |has_called| {
+                let remark = if has_called {
+                    ", and calls a tool"
+                } else {
+                    "\n  ! It didn't call the tool that it was asked to. A worker must; try another model."
+                };
+                format!("{worker} answers at {workers}{remark}")
+            };
+            report("worker", probe_with_tool(&*models.worker).await.map(answers));
+            report(
+                "evaluator",
+                probe(&*models.evaluator).await.map(|()| format!("{evaluator} answers at {evaluators}")),
+            );
         }
     }
     report("git", git_version().map_err(|error| format!("{error}, so goals get no snapshots")));

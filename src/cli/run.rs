@@ -21,6 +21,7 @@ use crate::{
 pub fn read_sources(args: &Args) -> Result<Sources, Failure> {
     let mut sources = Sources::read(&working_folder()?, Dirs::locate()?)?;
     sources.variables.set(Source::Flag, "MODEL_ID", args.model.as_deref().unwrap_or_default());
+    sources.variables.set(Source::Flag, "GOALGATE_EFFORT", args.effort.as_deref().unwrap_or_default());
     Ok(sources)
 }
 

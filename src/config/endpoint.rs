@@ -1,6 +1,9 @@
 //! Which server a model is on, and which key goes there.
 
-use reqwest::Url;
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
 use secrecy::SecretString;
 
 use super::{ConfigError, variables::Variables};
@@ -8,13 +11,19 @@ use super::{ConfigError, variables::Variables};
 pub const EVALUATOR_URL: &str = "GOAL_EVALUATOR_BASE_URL";
 pub const EVALUATOR_KEY: &str = "GOAL_EVALUATOR_API_KEY";
 
+pub const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
+pub const WORKSPACE: &str = "ANTHROPIC_WORKSPACE_ID";
+const OPENAIS_HOST: &str = "api.openai.com";
+
 /// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
     /// Anthropic Messages.
     Anthropic,
-    /// OpenAI chat completions.
+    /// OpenAI chat completions; but at OpenAI's own address, its Responses API.
     OpenAi,
+    /// OpenAI's Responses API.
+    OpenAiResponses,
 }
 
 impl Provider {
@@ -23,7 +32,8 @@ impl Provider {
         match variable.value.to_lowercase().as_str() {
             "anthropic" => Ok(Some(Self::Anthropic)),
             "openai" => Ok(Some(Self::OpenAi)),
-            _ => Err(variable.refuse("anthropic or openai")),
+            "openai-responses" => Ok(Some(Self::OpenAiResponses)),
+            _ => Err(variable.refuse("anthropic, openai or openai-responses")),
         }
     }
 
@@ -31,7 +41,7 @@ impl Provider {
     pub fn url_name(self) -> &'static str {
         match self {
             Self::Anthropic => "ANTHROPIC_BASE_URL",
-            Self::OpenAi => "OPENAI_BASE_URL",
+            Self::OpenAi | Self::OpenAiResponses => "OPENAI_BASE_URL",
         }
     }
 
@@ -39,14 +49,14 @@ impl Provider {
     pub fn key_names(self) -> &'static [&'static str] {
         match self {
             Self::Anthropic => &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
-            Self::OpenAi => &["OPENAI_API_KEY"],
+            Self::OpenAi | Self::OpenAiResponses => &["OPENAI_API_KEY"],
         }
     }
 
     fn default_url(self) -> &'static str {
         match self {
             Self::Anthropic => "https://api.anthropic.com",
-            Self::OpenAi => "https://api.openai.com/v1",
+            Self::OpenAi | Self::OpenAiResponses => "https://api.openai.com/v1",
         }
     }
 }
@@ -64,6 +74,8 @@ pub struct Endpoint {
     pub provider: Provider,
     pub url: Url,
     pub key: Option<Key>,
+    /// Sent with every request, in place of any of ours with the same name.
+    pub headers: HeaderMap,
     /// The settings to name when the address or the key turns out to be wrong.
     pub url_name: &'static str,
     pub key_name: &'static str,
@@ -112,7 +124,12 @@ impl Endpoint {
             return Err(missing_key);
         }
         let key = key.map(|key| Key { name: key.name, value: key.value.into(), source: key.source });
-        Ok(Self { provider, url, key, url_name, key_name: key_names[0] })
+        let is_openais =
+            url.host_str().is_some_and(|host| host == OPENAIS_HOST || host.ends_with(&format!(".{OPENAIS_HOST}")));
+        let provider = if provider == Provider::OpenAi && is_openais { Provider::OpenAiResponses } else { provider };
+        let headers =
+            if url_name == Provider::Anthropic.url_name() { anthropic_headers(variables)? } else { HeaderMap::new() };
+        Ok(Self { provider, url, key, headers, url_name, key_name: key_names[0] })
     }
 
     pub fn host(&self) -> String {
@@ -125,5 +142,42 @@ impl Endpoint {
             Some(key) => format!("{}, with the {} from {}", self.host(), key.name, key.source),
             None => format!("{}, with no key", self.host()),
         }
+    }
+}
+
+fn anthropic_headers(variables: &Variables) -> Result<HeaderMap, ConfigError> {
+    let mut headers = HeaderMap::new();
+    if let Some(workspace) = variables.get(WORKSPACE) {
+        let id = workspace.value.parse().map_err(|_| workspace.refuse("an id such as wrkspc_01"))?;
+        headers.insert("anthropic-workspace-id", id);
+    }
+    if let Some(custom) = variables.get(CUSTOM_HEADERS) {
+        for line in custom.value.lines().filter(|line| !line.trim().is_empty()) {
+            let header =
+                line.split_once(':').and_then(|(name, value)| name.trim().parse().ok().zip(value.trim().parse().ok()));
+            let (name, mut value): (HeaderName, HeaderValue) =
+                header.ok_or_else(|| custom.refuse("lines of `Name: value`"))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+    }
+    Ok(headers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Source;
+
+    #[test]
+    fn openai_means_responses_only_at_its_own_address() {
+        let provider_at = |address| {
+            let mut variables = Variables::default();
+            variables.set(Source::Flag, "OPENAI_API_KEY", "key");
+            variables.set(Source::Flag, "OPENAI_BASE_URL", address);
+            Endpoint::resolve(Provider::OpenAi, &variables).unwrap().provider
+        };
+        let found = ["", "https://eu.api.openai.com/v1", "http://localhost:11434/v1"].map(provider_at);
+        assert_eq!(found, [Provider::OpenAiResponses, Provider::OpenAiResponses, Provider::OpenAi]);
     }
 }

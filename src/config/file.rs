@@ -42,6 +42,8 @@ pub struct Price {
     pub input: f64,
     pub output: f64,
     pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+    pub long_cache_write: Option<f64>,
 }
 
 /// A JSON file and its text. A file that can't be read is an error: it may hold a deny rule.

@@ -1,6 +1,7 @@
 //! Settings, and the trust that decides how much of them a project may set.
 
 mod dirs;
+mod effort;
 mod endpoint;
 mod extensions;
 mod file;
@@ -16,6 +17,7 @@ use std::{
 };
 
 pub use dirs::Dirs;
+pub use effort::Effort;
 pub(crate) use endpoint::Endpoint;
 pub use endpoint::Provider;
 pub(crate) use extensions::{HookCommand, HookGroup, HookPoint, Matcher, McpServer, OnFailure};
@@ -60,6 +62,7 @@ impl ConfigError {
 pub(crate) struct ModelChoice {
     pub id: String,
     pub endpoint: Endpoint,
+    pub effort: Option<Effort>,
 }
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,10 @@ use std::{
 
 use super::{
     ConfigError, DEFAULT_BLOCK_CAP, Dirs, Endpoint, Grant, KEY_NAMES, ModelChoice, ModelChoices, Provider, Secrets,
-    Settings, SettingsFile, Source, Trust, Variables, endpoint::EVALUATOR_URL, file, secrets, trust::IfUntrusted,
+    Settings, SettingsFile, Source, Trust, Variables,
+    endpoint::{CUSTOM_HEADERS, EVALUATOR_URL},
+    file, secrets,
+    trust::IfUntrusted,
     variables,
 };
 use crate::disk::{self, is_dotenv};
@@ -84,20 +87,31 @@ impl Sources {
         if evaluator_provider == Provider::Anthropic {
             evaluator = evaluator.or(variables.text("ANTHROPIC_DEFAULT_HAIKU_MODEL"));
         }
-        if evaluator_provider == worker_provider {
+        if evaluator_provider.url_name() == worker_provider.url_name() {
             evaluator = evaluator.or(Some(worker.clone()));
         }
         let evaluator = evaluator.ok_or(ConfigError::Missing("GOAL_EVALUATOR_MODEL_ID"))?;
         Ok(ModelChoices {
-            worker: ModelChoice { id: worker, endpoint: Endpoint::resolve(worker_provider, variables)? },
-            evaluator: ModelChoice { id: evaluator, endpoint: Endpoint::of_evaluator(evaluator_provider, variables)? },
+            worker: ModelChoice {
+                id: worker,
+                endpoint: Endpoint::resolve(worker_provider, variables)?,
+                effort: variables.effort("GOALGATE_EFFORT")?,
+            },
+            evaluator: ModelChoice {
+                id: evaluator,
+                endpoint: Endpoint::of_evaluator(evaluator_provider, variables)?,
+                effort: variables.effort("GOAL_EVALUATOR_EFFORT")?,
+            },
             fallback: variables.text("FALLBACK_MODEL_ID"),
         })
     }
 
     /// Every key that any source gives.
     pub fn secrets(&self) -> Secrets {
-        Secrets::new(self.variables.all().filter(|v| v.is_key()).map(|v| v.value.to_owned()))
+        let keys = || self.variables.all().filter(|variable| variable.is_key());
+        let headers = keys().filter(|key| key.name == CUSTOM_HEADERS).flat_map(|key| key.value.lines());
+        let header_values = headers.filter_map(|line| line.rsplit([' ', ':']).next());
+        Secrets::new(keys().map(|key| key.value).chain(header_values).map(str::to_owned))
     }
 
     /// Everything in the project that needs trust.
@@ -127,10 +141,10 @@ impl Sources {
     fn describe_address(&self, provider: Provider) -> Result<String, ConfigError> {
         let [worker, evaluator] = self.providers()?;
         let mut endpoints = Vec::new();
-        if worker == provider {
+        if worker.url_name() == provider.url_name() {
             endpoints.push(Endpoint::resolve(provider, &self.variables)?);
         }
-        if evaluator == provider {
+        if evaluator.url_name() == provider.url_name() {
             endpoints.push(Endpoint::of_evaluator(provider, &self.variables)?);
         }
         endpoints.dedup();

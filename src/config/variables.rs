@@ -3,15 +3,18 @@
 use std::{collections::BTreeMap, fmt, path::Path};
 
 use super::{
-    ConfigError, Dirs,
-    endpoint::{EVALUATOR_KEY, EVALUATOR_URL},
+    ConfigError, Dirs, Effort,
+    endpoint::{CUSTOM_HEADERS, EVALUATOR_KEY, EVALUATOR_URL, WORKSPACE},
 };
 use crate::{disk, text};
 
-pub const KEY_NAMES: [&str; 4] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", EVALUATOR_KEY];
+pub const KEY_NAMES: [&str; 5] =
+    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", EVALUATOR_KEY, CUSTOM_HEADERS];
 
 /// These choose where keys and code go, so a project's `.env` sets them only once it is trusted.
-pub const GUARDED_NAMES: [&str; 6] = [
+pub const GUARDED_NAMES: [&str; 8] = [
+    CUSTOM_HEADERS,
+    WORKSPACE,
     "ANTHROPIC_BASE_URL",
     "OPENAI_BASE_URL",
     EVALUATOR_URL,
@@ -20,7 +23,9 @@ pub const GUARDED_NAMES: [&str; 6] = [
     "GOALGATE_PASS_ENV",
 ];
 
-const OTHER_NAMES: [&str; 8] = [
+const OTHER_NAMES: [&str; 10] = [
+    "GOALGATE_EFFORT",
+    "GOAL_EVALUATOR_EFFORT",
     "MODEL_ID",
     "GOAL_EVALUATOR_MODEL_ID",
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -144,6 +149,10 @@ impl Variables {
 
     pub(super) fn text(&self, name: &str) -> Option<String> {
         self.get(name).map(|variable| variable.value.to_owned())
+    }
+
+    pub(super) fn effort(&self, name: &str) -> Result<Option<Effort>, ConfigError> {
+        self.get(name).map(|effort| effort.value.parse().map_err(|expected| effort.refuse(expected))).transpose()
     }
 
     pub(super) fn number(&self, name: &str, least: u32, expected: &'static str) -> Result<Option<u32>, ConfigError> {

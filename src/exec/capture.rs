@@ -1,13 +1,18 @@
-//! A command's output in bounded memory: the tail is kept, and the start goes to a capped file.
+//! A command's output in bounded memory: both ends are kept, and the whole goes to a capped file.
 
 use std::{fs::File, io::Write, mem, path::PathBuf};
 
+use anstream::adapter::StripStr;
+
+use super::settle::Settled;
 use crate::{config::Secrets, disk, text};
 
 /// Characters in a whole result.
 const RESULT_LIMIT: usize = 30_000;
 /// What the lines above and below the output may take of that.
 const FRAME_ROOM: usize = 1_000;
+/// What the start takes of the rest. Compilers put the cause first, and test runners last.
+const HEAD_ROOM: usize = 9_000;
 const TAIL_BYTES: usize = 4 * RESULT_LIMIT;
 const SPILL_LIMIT: usize = 16 << 20;
 
@@ -16,11 +21,16 @@ pub struct Capture {
     pub secrets: Secrets,
     /// Decoded, but perhaps the start of a key.
     pending: String,
+    /// As it was printed.
     tail: String,
+    settled: Settled,
     /// How much of the end is kept in memory, at the least.
     pub tail_bytes: usize,
     /// What the command planted, and was undone when it ended.
     pub undone: Vec<String>,
+    /// Whether it left something running, which was ended with it.
+    pub had_leftovers: bool,
+    pub has_ended: bool,
     bytes: usize,
     spill: Spill,
 }
@@ -28,7 +38,7 @@ pub struct Capture {
 enum Spill {
     Unwanted,
     NotYet(PathBuf),
-    Open { path: PathBuf, file: File, room: usize },
+    Open { path: PathBuf, file: File, room: usize, stripper: StripStr },
 }
 
 impl Capture {
@@ -40,6 +50,9 @@ impl Capture {
             secrets,
             pending: String::new(),
             tail: String::new(),
+            settled: Settled::new(TAIL_BYTES),
+            had_leftovers: false,
+            has_ended: false,
             tail_bytes: TAIL_BYTES,
             undone: Vec::new(),
             bytes: 0,
@@ -57,6 +70,7 @@ impl Capture {
         self.decode(&[], true);
         let rest = mem::take(&mut self.pending);
         self.keep(&rest);
+        self.has_ended = true;
     }
 
     fn decode(&mut self, bytes: &[u8], last: bool) {
@@ -67,16 +81,22 @@ impl Capture {
     fn keep(&mut self, more: &str) {
         self.bytes += more.len();
         self.tail += more;
+        self.settled.push(more);
         let mut unsaved = more;
         if let Spill::NotYet(path) = &self.spill
-            && self.is_cut()
+            && self.bytes > RESULT_LIMIT - FRAME_ROOM
         {
             let file = path.parent().map_or(Ok(()), disk::create_private_dir).and_then(|()| File::create(path));
-            self.spill =
-                file.map_or(Spill::Unwanted, |file| Spill::Open { path: path.clone(), file, room: SPILL_LIMIT });
+            self.spill = file.map_or(Spill::Unwanted, |file| Spill::Open {
+                path: path.clone(),
+                file,
+                room: SPILL_LIMIT,
+                stripper: StripStr::new(),
+            });
             unsaved = &self.tail;
         }
-        if let Spill::Open { file, room, .. } = &mut self.spill {
+        if let Spill::Open { file, room: room @ 1.., stripper, .. } = &mut self.spill {
+            let unsaved: String = stripper.strip_next(unsaved).collect();
             let part = &unsaved[..unsaved.floor_char_boundary(*room)];
             let whole = file.write_all(part.as_bytes()).is_ok() && part.len() == unsaved.len();
             *room = if whole { *room - part.len() } else { 0 };
@@ -84,10 +104,6 @@ impl Capture {
         if self.tail.len() > 2 * self.tail_bytes {
             self.tail.drain(..self.tail.floor_char_boundary(self.tail.len() - self.tail_bytes));
         }
-    }
-
-    fn is_cut(&self) -> bool {
-        self.tail(RESULT_LIMIT - FRAME_ROOM).len() < self.bytes
     }
 
     /// How much has come so far.
@@ -104,15 +120,37 @@ impl Capture {
         text::tail(&self.tail, characters)
     }
 
-    /// The tail for a model, led by a line that says what was cut and where it is.
+    /// The end of it as a terminal would leave it, with its colours.
+    pub fn settled_tail(&self, characters: usize) -> &str {
+        text::tail(self.settled.ends().1, characters)
+    }
+
+    /// For a model: as a terminal would leave it, but with no colours. A first line says if the middle is cut.
     pub fn report(&self) -> String {
-        let tail = self.tail(RESULT_LIMIT - FRAME_ROOM);
+        let (head, tail) = self.settled.ends();
+        self.both_ends(&text::without_escapes(head), &text::without_escapes(tail))
+    }
+
+    /// The same for people, if it has colours.
+    pub fn coloured_report(&self) -> Option<String> {
+        let (head, tail) = self.settled.ends();
+        tail.contains('\x1b').then(|| self.both_ends(head, tail))
+    }
+
+    fn both_ends(&self, head: &str, tail: &str) -> String {
+        let room = RESULT_LIMIT - FRAME_ROOM;
+        if head.is_empty() && text::head(tail, room) == tail {
+            return tail.to_owned();
+        }
         let place = match &self.spill {
-            _ if !self.is_cut() => return tail.to_owned(),
-            Spill::Open { path, room: 0, .. } => format!("; the start is in {}", path.display()),
+            Spill::Open { path, room: 0, .. } => {
+                format!("; the first {} MiB are in {}", SPILL_LIMIT >> 20, path.display())
+            }
             Spill::Open { path, .. } => format!("; all of it is in {}", path.display()),
             Spill::Unwanted | Spill::NotYet(_) => String::new(),
         };
-        format!("[The end of {} bytes of output{place} ]\n{tail}", self.bytes)
+        let head = text::head(if head.is_empty() { tail } else { head }, HEAD_ROOM);
+        let tail = text::tail(tail, room - HEAD_ROOM);
+        format!("[The start and end of {} bytes of output{place} ]\n{head}\n[... cut ...]\n{tail}", self.bytes)
     }
 }

@@ -4,6 +4,7 @@ mod capture;
 mod planted;
 pub(crate) mod process;
 mod sandbox;
+mod settle;
 
 use std::{
     collections::HashMap,
@@ -253,7 +254,7 @@ impl Running {
                 }
             }
         };
-        self.tree.end().await;
+        let had_leftovers = self.tree.end().await;
         let undone = self.watched.as_mut().map_or(Vec::new(), Watched::end);
         // Bounded by the largest pipe, since a process that escaped could write for ever.
         let mut capture = self.capture.lock();
@@ -266,6 +267,7 @@ impl Running {
         }
         capture.finish();
         capture.undone = undone;
+        capture.had_leftovers = had_leftovers;
         exit
     }
 }

@@ -112,11 +112,12 @@ impl ProcessTree {
 }
 
 impl ProcessTree {
-    /// Ends the session, and waits until it is gone or its grace is over.
-    pub async fn end(&mut self) {
-        let Some(leader) = self.leader else { return };
+    /// Ends the session, and waits until it is gone or its grace is over. Returns whether any of it was left.
+    pub async fn end(&mut self) -> bool {
+        let Some(leader) = self.leader else { return false };
         let began = Instant::now();
-        let mut is_alive = signal_session(leader, Signal::TERM);
+        let was_alive = signal_session(leader, Signal::TERM);
+        let mut is_alive = was_alive;
         while is_alive && began.elapsed() < GRACE {
             tokio::time::sleep(GRACE_STEP).await;
             let _ = self.child.try_wait();
@@ -124,6 +125,7 @@ impl ProcessTree {
         }
         self.leader = None;
         let_go(leader, is_alive);
+        was_alive
     }
 }
 

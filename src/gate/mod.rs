@@ -94,7 +94,8 @@ use crate::{
     disk,
     exec::Executor,
     goal::{Evaluator, Goal, GoalController, GoalState, Limit, Phase, Spender, Spent, Terms},
-    model::Charge,
+    model::{Charge, Wait},
+    text,
     workspace::{Project, ProtectedSet, Switch},
 };
 
@@ -322,6 +323,10 @@ impl Gate {
         self.controller.time_left()
     }
 
+    pub(crate) fn may_wait(&self, delay: Duration) -> Wait {
+        self.controller.may_wait(delay)
+    }
+
     pub(crate) fn count_block(&self) -> Result<(), Limit> {
         self.controller.count_block()
     }
@@ -356,6 +361,16 @@ pub(crate) fn terms_in_words(terms: &Terms) -> String {
     }
     if !terms.protect.is_empty() {
         let _ = write!(text, "\nThese files must end as they began: {}", terms.protect.join(" "));
+    }
+    let budgets = [
+        terms.tokens.map(|tokens| format!("{tokens} tokens")),
+        terms.seconds.map(|seconds| text::duration(text::seconds(seconds))),
+        terms.cost.map(|cost| format!("${cost:.2}")),
+        terms.rounds.map(|rounds| format!("{} after the first", text::count(rounds as usize, "round"))),
+    ];
+    let budgets: Vec<_> = budgets.into_iter().flatten().collect();
+    if !budgets.is_empty() {
+        let _ = write!(text, "\nBudgets: {}", budgets.join(", "));
     }
     text
 }

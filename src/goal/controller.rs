@@ -14,10 +14,12 @@ use super::{
     condition::{self, Candidate, Form},
     decide,
     decision::{needs_review, objection},
+    options::time_value,
 };
 use crate::{
-    model::{Charge, Message, catalog::Prices},
+    model::{Charge, Message, Wait, catalog::Prices},
     shell::Script,
+    text,
 };
 
 /// How things stand when the worker wants to stop.
@@ -81,6 +83,8 @@ struct Inner {
     /// Counts every change that a `goal_status` event should report.
     revision: u64,
     blocks: u32,
+    /// Set when a server has asked for a wait that the time budget doesn't cover.
+    outlasted: Option<Limit>,
     /// Its checks' exit codes and its parts, to tell whether the next round differs.
     last_round: Option<(Vec<i32>, Vec<Part>)>,
 }
@@ -100,6 +104,10 @@ impl Inner {
 
     fn active(&mut self) -> Option<&mut GoalState> {
         self.goal().filter(|goal| goal.phase.is_active())
+    }
+
+    fn spent_budget(&mut self) -> Option<Limit> {
+        self.active()?.spent_budget().or(self.outlasted.clone())
     }
 
     /// Moves an active goal to `phase`.
@@ -190,6 +198,7 @@ impl GoalController {
     pub fn begin_query(&self) {
         let mut inner = self.inner.lock();
         inner.revision += u64::from(mem::take(&mut inner.blocks) > 0);
+        inner.outlasted = None;
         inner.enter(Phase::Working);
     }
 
@@ -254,7 +263,7 @@ impl GoalController {
 
     /// The active goal's first spent budget. Test it before each model call.
     pub fn spent_budget(&self) -> Option<Limit> {
-        self.inner.lock().active()?.spent_budget()
+        self.inner.lock().spent_budget()
     }
 
     /// What is left of the active goal's time budget.
@@ -262,6 +271,22 @@ impl GoalController {
         let mut inner = self.inner.lock();
         let goal = inner.active()?;
         Duration::try_from_secs_f64((goal.terms.seconds? - goal.spent.seconds).max(0.0)).ok()
+    }
+
+    /// Under a goal a usage limit is waited out, unless the time would run out first. Then the budget counts as spent.
+    pub(crate) fn may_wait(&self, delay: Duration) -> Wait {
+        let is_too_long = self.time_left().is_some_and(|left| left < delay);
+        let mut inner = self.inner.lock();
+        let Some(budget) = inner.active().map(|goal| goal.terms.seconds) else { return Wait::Briefly };
+        if !is_too_long {
+            return Wait::Patiently;
+        }
+        let resets = text::time_from_now(delay);
+        inner.outlasted = Some(Limit {
+            reason: format!("goal remains active, but the usage limit resets {resets}, after its time would run out"),
+            remedy: format!("/goal resume --time {}", time_value((budget.unwrap_or(0.0) + delay.as_secs_f64()).ceil())),
+        });
+        Wait::OverBudget
     }
 
     /// Counts one block toward the cap, whoever asked for it. Past the cap, the run must end.
@@ -379,9 +404,10 @@ impl GoalController {
         let same = facts.files_unchanged && inner.last_round == round;
         inner.last_round = round;
         inner.revision += 1;
+        let spent_budget = inner.spent_budget();
         let Some(goal) = inner.active() else { return Decision::Allow };
         let mut decision = match verdict {
-            Err(error) => goal.spent_budget().map_or(Decision::Error(error), Decision::Limit),
+            Err(error) => spent_budget.map_or(Decision::Error(error), Decision::Limit),
             Ok(verdict) => {
                 goal.iterations += 1;
                 goal.same_rounds = if same { goal.same_rounds + 1 } else { 1 };

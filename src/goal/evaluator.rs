@@ -2,19 +2,23 @@
 
 use std::{
     fmt::Display,
-    ops::RangeInclusive,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Facts, Verdict, conversation, facts::DIFF_BUDGET};
 use crate::{
-    model::{Charge, ErrorKind, Message, Model, ModelError, Observer, Progress, Request, StopReason, text_of},
+    model::{
+        Block, Charge, ErrorKind, Message, Model, ModelError, Observer, OutputRoom, Progress, Reply, Request,
+        StopReason, Wait, text_of,
+    },
     text,
 };
 
@@ -25,9 +29,8 @@ const USER_MESSAGES_BUDGET: usize = 16_000;
 /// Each overflow divides the budgets by this, until the conversation's is the smallest.
 const SHRINK: usize = 4;
 const SMALLEST_BUDGET: usize = 1_500;
-/// Room to think, which a cut reply doubles and a server's refusal halves.
-const FIRST_MAX_TOKENS: u32 = 8_000;
-const MAX_TOKENS: RangeInclusive<u32> = 500..=32_000;
+/// No tokeniser packs JSON and code as tightly as this.
+const MOST_BYTES_PER_TOKEN: u64 = 8;
 const TRIES: u32 = 2;
 
 /// Why there is no verdict. The goal is kept.
@@ -77,13 +80,17 @@ impl Observer for MeteredObserver<'_> {
     fn charge(&self, failed: Charge) -> bool {
         (self.meter)(failed)
     }
+
+    fn may_wait(&self, delay: Duration) -> Wait {
+        self.observer.may_wait(delay)
+    }
 }
 
 /// An [`Evaluator`] that asks a model.
 pub struct PromptGoalEvaluator {
     model: Arc<dyn Model>,
     observer: Box<dyn Observer>,
-    max_tokens: AtomicU32,
+    room: Mutex<OutputRoom>,
     /// Until the server refuses one.
     sends_schema: AtomicBool,
 }
@@ -91,7 +98,8 @@ pub struct PromptGoalEvaluator {
 impl PromptGoalEvaluator {
     /// An evaluator on this model.
     pub fn new(model: Arc<dyn Model>) -> Self {
-        Self { model, observer: Box::new(()), max_tokens: FIRST_MAX_TOKENS.into(), sends_schema: true.into() }
+        let room = OutputRoom::for_model(model.id()).into();
+        Self { model, observer: Box::new(()), room, sends_schema: true.into() }
     }
 
     /// Tells `observer` how each call is going, such as when it is retried.
@@ -126,13 +134,21 @@ impl Evaluator for PromptGoalEvaluator {
         let mut divisor = 1;
         let mut messages = vec![case_for(condition, conversation, facts, divisor)];
         let mut tries = 0;
-        let mut ceiling = *MAX_TOKENS.end();
+
         loop {
-            let max_tokens = self.max_tokens.load(Relaxed);
+            let max_tokens = self.room.lock().tokens();
             let schema = serde_json::from_str(SCHEMA).ok().filter(|_| self.sends_schema.load(Relaxed));
             let request = Request { schema, ..Request::new(PROMPT, &messages, max_tokens) };
-            let reply = match self.model.complete(&request, &observer).await {
-                Ok(reply) => reply,
+            let answered = self.model.complete(&request, &observer).await.and_then(|reply| {
+                let may_go_on = meter(reply.charge(&request));
+                if was_cut(&request, &reply) {
+                    Err(ModelError::cut_in_silence(reply.usage.prompt()))
+                } else {
+                    Ok((reply, may_go_on))
+                }
+            });
+            let (reply, may_go_on) = match answered {
+                Ok(answered) => answered,
                 Err(error) => {
                     let is_overflow = matches!(error.kind, ErrorKind::Overflow { .. });
                     if is_overflow && CONVERSATION_BUDGET / divisor > SMALLEST_BUDGET {
@@ -140,22 +156,17 @@ impl Evaluator for PromptGoalEvaluator {
                         messages[0] = case_for(condition, conversation, facts, divisor);
                     } else if schema.is_some() && refuses_schema(&error) {
                         self.sends_schema.store(false, Relaxed);
-                    } else if (is_overflow || refuses_max_tokens(&error)) && max_tokens > *MAX_TOKENS.start() {
-                        ceiling = max_tokens / 2;
-                        self.max_tokens.store(ceiling, Relaxed);
-                    } else {
+                    } else if !((is_overflow || error.kind == ErrorKind::TooMuchRoom)
+                        && self.room.lock().shrink(&error))
+                    {
                         return Err(self.error(error));
                     }
                     continue;
                 }
             };
-            let may_go_on = meter(reply.charge(&request));
             let answer = text_of(&reply.content);
             let fault = match (&reply.stop, answer.parse()) {
-                (StopReason::MaxTokens, _) if max_tokens < ceiling && may_go_on => {
-                    self.max_tokens.store(ceiling.min(max_tokens * 2), Relaxed);
-                    continue;
-                }
+                (StopReason::MaxTokens, _) if may_go_on && self.room.lock().grow() => continue,
                 // What was cut off could have taken back what came before.
                 (StopReason::MaxTokens | StopReason::WindowFull, _) => "it was cut off before its end".into(),
                 (StopReason::Refused(why), _) => format!("it declined ({why})"),
@@ -195,9 +206,11 @@ fn refuses_schema(error: &ModelError) -> bool {
         .iter()
         .any(|word| error.message.contains(word));
     let is_bad_request = ["HTTP 400", "HTTP 422"].iter().any(|status| error.message.starts_with(status));
-    error.kind == ErrorKind::Fatal && (names_it || (is_bad_request && !refuses_max_tokens(error)))
+    error.kind == ErrorKind::Fatal && (names_it || is_bad_request)
 }
 
-fn refuses_max_tokens(error: &ModelError) -> bool {
-    error.kind == ErrorKind::Fatal && error.message.contains("_tokens")
+/// A verdict on a part of the evidence is no verdict.
+fn was_cut(request: &Request<'_>, reply: &Reply) -> bool {
+    let bytes = request.messages.iter().flat_map(|message| &message.content).filter_map(Block::as_text).map(str::len);
+    reply.usage.is_too_few_for(request.system.len() + bytes.sum::<usize>(), MOST_BYTES_PER_TOKEN)
 }

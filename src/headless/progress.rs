@@ -75,7 +75,12 @@ fn remark(event: &Event) -> Option<String> {
         Event::Baseline(check) => check_line("baseline", check),
         Event::Check(check) => check_line("check", check),
         Event::Activity(Activity::Replaying { changed }) => format!("↺ {}", switched(changed)),
-        Event::Activity(Activity::Retrying { seconds, reason }) => format!("retrying in {seconds:.1}s: {reason}"),
+        Event::Activity(Activity::Retrying { seconds: seconds @ ..60.0, reason }) => {
+            format!("retrying in {seconds:.1}s: {reason}")
+        }
+        Event::Activity(Activity::Retrying { seconds, reason }) => {
+            format!("retrying {}: {reason}", text::time_from_now(text::seconds(*seconds)))
+        }
         Event::Activity(Activity::Waiting) => "◆ Gate: defer: waiting for background work".into(),
         Event::User { origin: Origin::Background | Origin::Schedule, text } => format!("← {}", text::brief(text, 160)),
         Event::Compacted { how, .. } => format!("note: context compacted ({how})"),

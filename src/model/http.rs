@@ -7,13 +7,20 @@ use std::{
 };
 
 use futures_util::{Stream, StreamExt, stream::BoxStream};
-use reqwest::{Client, RequestBuilder, Response, header::HeaderMap, redirect};
+use reqwest::{Client, Method, RequestBuilder, Response, Url, header::HeaderMap, redirect};
 use secrecy::ExposeSecret;
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{ErrorKind, ModelError};
-use crate::{config::Endpoint, text::root_cause};
+use crate::{
+    config::{Endpoint, Provider},
+    text::root_cause,
+};
 
+/// The version that compatible servers know too.
+const MESSAGES_VERSION: &str = "2023-06-01";
+const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(3);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Several times the stream of the longest reply that any model gives.
@@ -22,7 +29,7 @@ const EVENT_LIMIT: usize = 16 << 20;
 const ERROR_BODY_LIMIT: usize = 64 << 10;
 
 /// A client for one server, which follows no redirect to another.
-pub fn http_client(url: &reqwest::Url) -> reqwest::Result<Client> {
+pub fn http_client(url: &Url) -> reqwest::Result<Client> {
     let origin = url.origin();
     let same_origin = redirect::Policy::custom(move |attempt| {
         if attempt.url().origin() == origin && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
@@ -41,6 +48,17 @@ pub fn http_client(url: &reqwest::Url) -> reqwest::Result<Client> {
     builder.build()
 }
 
+/// A response's body, which ends soon after `limit` bytes.
+pub async fn read_body(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
 /// One server. The client is built on first use, since loading root certificates is slow.
 pub struct Server {
     pub endpoint: Endpoint,
@@ -53,22 +71,61 @@ impl Server {
         Self { endpoint, has_answered: Arc::default(), client: OnceCell::new() }
     }
 
-    pub async fn post(&self, path: &str, body: &impl serde::Serialize) -> Result<RequestBuilder, ModelError> {
-        let fatal = |error: &dyn Error| ModelError::new(ErrorKind::Fatal, root_cause(error));
-        let client =
-            self.client.get_or_try_init(|| async { http_client(&self.endpoint.url) }).await.map_err(|e| fatal(&e))?;
+    fn url(&self, path: &str) -> Url {
         let mut url = self.endpoint.url.clone();
-        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
-        let body = serde_json::to_vec(body).map_err(|error| fatal(&error))?;
-        tracing::debug!("POST {}{}: {}", self.endpoint.host(), url.path(), String::from_utf8_lossy(&body));
-        let request = client.post(url).header("content-type", "application/json").body(body);
-        Ok(match &self.endpoint.key {
-            Some(key) => request.bearer_auth(key.value.expose_secret()),
-            None => request,
-        })
+        let base = url.path().trim_end_matches('/');
+        // The Messages address is meant to be given without it, but OpenAI's habit carries over.
+        let has_own_version = self.endpoint.provider == Provider::Anthropic && !base.ends_with("/v1");
+        url.set_path(&format!("{base}{}{path}", if has_own_version { "/v1" } else { "" }));
+        url
     }
 
-    pub async fn events(&self, request: RequestBuilder) -> Result<EventStream, ModelError> {
+    async fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, ModelError> {
+        let client = self.client.get_or_try_init(|| async { http_client(&self.endpoint.url) }).await;
+        let client = client.map_err(|error| ModelError::new(ErrorKind::Fatal, root_cause(&error)))?;
+        let Endpoint { provider, key, headers, .. } = &self.endpoint;
+        let mut request = client.request(method, url);
+        if let Some(key) = key {
+            request = request.bearer_auth(key.value.expose_secret());
+        }
+        if *provider == Provider::Anthropic {
+            request = request.header("anthropic-version", MESSAGES_VERSION);
+            // Some compatible servers read only this header, and others only the bearer token.
+            if let Some(key) = key.as_ref().filter(|key| key.name.ends_with("_API_KEY")) {
+                request = request.header("x-api-key", key.value.expose_secret());
+            }
+        }
+        Ok(request.headers(headers.clone()))
+    }
+
+    /// Posts to a path under the API's address, and reads the events that answer.
+    pub async fn post(&self, path: &str, body: Vec<u8>) -> Result<EventStream, ModelError> {
+        let url = self.url(path);
+        tracing::debug!("POST {}{}: {}", self.endpoint.host(), url.path(), String::from_utf8_lossy(&body));
+        self.events(self.request(Method::POST, url).await?.header("content-type", "application/json").body(body)).await
+    }
+
+    /// The models that the API lists. `None` if the server has no such page.
+    pub async fn model_list(&self) -> Option<Value> {
+        let mut url = self.url("/models");
+        if self.endpoint.provider == Provider::Anthropic {
+            url.query_pairs_mut().append_pair("limit", "1000");
+        }
+        self.get(url).await
+    }
+
+    /// A page of a local server's own API, which lies beside the compatible one.
+    pub async fn own_page(&self, path: &str) -> Option<Value> {
+        self.get(self.endpoint.url.join(path).ok().filter(|url| url.scheme() == "http")?).await
+    }
+
+    async fn get(&self, url: Url) -> Option<Value> {
+        let request = self.request(Method::GET, url).await.ok()?.timeout(LOOK_UP_TIMEOUT);
+        let mut response = request.send().await.ok()?.error_for_status().ok()?;
+        serde_json::from_slice(&read_body(&mut response, EVENT_LIMIT).await.ok()?).ok()
+    }
+
+    async fn events(&self, request: RequestBuilder) -> Result<EventStream, ModelError> {
         let address = self.endpoint.url_name;
         let response = request.send().await.map_err(|error| {
             let message = format!("can't reach {}: {}; check {address}", self.endpoint.host(), root_cause(&error));
@@ -84,19 +141,16 @@ impl Server {
     }
 
     async fn refusal(&self, mut response: Response) -> ModelError {
-        let mut body = Vec::new();
-        while let Ok(Some(chunk)) = response.chunk().await
-            && body.len() < ERROR_BODY_LIMIT
-        {
-            body.extend_from_slice(&chunk);
-        }
+        let body = read_body(&mut response, ERROR_BODY_LIMIT).await.unwrap_or_default();
         tracing::debug!("refusal: {}", String::from_utf8_lossy(&body));
         let status = response.status().as_u16();
         let headers = response.headers();
         let mut error = ModelError::from_body(Some(status), &String::from_utf8_lossy(&body));
-        error.retry_after = retry_after(headers);
+        error.retry_after = retry_after(headers).or(error.retry_after);
         match (header(headers, "x-should-retry"), error.kind) {
             (Some("true"), ErrorKind::Fatal) => error.kind = ErrorKind::Transient,
+            // It speaks of a quick retry, not of one after the limit is reset.
+            (Some("false"), ErrorKind::RateLimited) if error.retry_after.is_some() => {}
             (Some("false"), ErrorKind::Transient | ErrorKind::RateLimited | ErrorKind::Overloaded) => {
                 error.kind = ErrorKind::Fatal;
             }

@@ -10,8 +10,11 @@ use crate::text;
 
 /// What English and code come to.
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
-/// About the most that a scaled picture costs.
-const IMAGE_TOKENS: usize = 1600;
+/// About what a screenshot costs.
+const IMAGE_TOKENS: usize = 3000;
+
+/// A count below this is no window that a prompt was cut to, but a server that doesn't count.
+const SMALLEST_REAL_WINDOW: u64 = 2048;
 
 /// Who sent a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +99,9 @@ pub struct ToolUse {
     /// Its arguments.
     #[serde(default)]
     pub input: Value,
+    /// The arguments as the model sent them, if it made this call through `more_tools`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<Box<Value>>,
     /// What the server wants back with the call.
     #[serde(flatten)]
     pub replay: Replay,
@@ -105,15 +111,25 @@ impl ToolUse {
     /// Holds arguments that weren't a JSON object, since the history can only hold objects.
     pub(crate) const MALFORMED: &str = "malformed_arguments";
 
+    /// The tool that lists, describes and calls those that aren't in the request.
+    pub(crate) const MORE_TOOLS: &str = "more_tools";
+
     /// A call with these arguments.
     pub fn new(id: impl Into<String>, name: impl Into<String>, input: Value) -> Self {
-        Self { id: id.into(), name: name.into(), input, replay: Replay::default() }
+        Self { id: id.into(), name: name.into(), input, through: None, replay: Replay::default() }
+    }
+
+    /// The name and arguments that the model wrote, which a server wants back unchanged.
+    pub fn as_written(&self) -> (&str, &Value) {
+        self.through.as_ref().map_or((&self.name, &self.input), |arguments| (Self::MORE_TOOLS, arguments))
     }
 
     /// Reads streamed arguments. An empty text means none.
     pub(crate) fn parse_input(json: &str) -> Value {
         match serde_json::from_str(json) {
             Ok(Value::Object(input)) => input.into(),
+            // Some servers encode the arguments twice.
+            Ok(Value::String(inner)) if inner.starts_with('{') => Self::parse_input(&inner),
             _ if json.trim().is_empty() => Map::new().into(),
             _ => json!({ Self::MALFORMED: text::head_and_tail(json, 2000) }),
         }
@@ -144,6 +160,16 @@ impl Block {
         }
     }
 
+    pub(crate) fn is_image(&self) -> bool {
+        matches!(self, Self::Image { .. })
+    }
+
+    /// A picture as OpenAI's formats take it.
+    pub(super) fn data_url(&self) -> Option<String> {
+        let Self::Image { media_type, data } = self else { return None };
+        Some(format!("data:{media_type};base64,{data}"))
+    }
+
     pub(crate) fn is_thinking(&self) -> bool {
         match self {
             Self::Unknown(replay) => replay
@@ -170,6 +196,16 @@ pub struct Usage {
     pub cache_read: u64,
     /// Output, thinking included.
     pub output: u64,
+    /// The part of `cache_write` that was cached for longer, at a higher price.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub long_cache_write: u64,
+    /// What the server says that it billed, in millionths of a US dollar.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub billed_microdollars: Option<u64>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Usage {
@@ -181,6 +217,18 @@ impl Usage {
     /// What counts against a goal: input that didn't come from the cache, plus output.
     pub fn spent(&self) -> u64 {
         self.input.saturating_add(self.cache_write).saturating_add(self.output)
+    }
+
+    /// Whether the server has counted too few tokens to have read a prompt of this many bytes.
+    pub(crate) fn is_too_few_for(&self, bytes: usize, most_bytes_per_token: u64) -> bool {
+        self.prompt() >= SMALLEST_REAL_WINDOW && self.prompt().saturating_mul(most_bytes_per_token) < bytes as u64
+    }
+
+    /// From OpenAI's counts, in which the cached tokens are parts of the prompt.
+    pub(super) fn from_totals(prompt: u64, details: &Value, output: u64) -> Self {
+        let cache_read = details["cached_tokens"].as_u64().unwrap_or(0).min(prompt);
+        let cache_write = details["cache_write_tokens"].as_u64().unwrap_or(0).min(prompt - cache_read);
+        Self { input: prompt - cache_read - cache_write, cache_write, cache_read, output, ..Self::default() }
     }
 
     /// A server that reports no usage mustn't make every budget endless.

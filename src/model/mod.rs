@@ -2,28 +2,38 @@
 
 mod anthropic;
 pub(crate) mod catalog;
+mod chat;
+mod client;
 mod error;
 mod http;
 mod message;
-mod openai;
+mod picture;
+mod probe;
+mod quirk;
 mod replay;
+mod responses;
 mod retry;
+mod room;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use client::Client;
 pub use error::{ErrorKind, ModelError};
 use http::Server;
-pub(crate) use http::http_client;
+pub(crate) use http::{http_client, read_body};
 pub(crate) use message::BYTES_PER_TOKEN;
 pub use message::{Block, Charge, Message, Role, ToolUse, Usage, text_of};
+pub use picture::Picture;
+pub use probe::{probe, probe_with_tool};
 pub use replay::Replay;
 use replay::Wire;
 use retry::Retrying;
+pub(crate) use room::OutputRoom;
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
-use crate::config::{ModelChoices, Provider, Settings};
+use crate::config::{Effort, ModelChoices, Settings};
 
 /// A language model.
 #[async_trait]
@@ -36,6 +46,16 @@ pub trait Model: Send + Sync {
 
     /// One whole reply, with its progress told to `observer` on the way.
     async fn complete(&self, request: &Request<'_>, observer: &dyn Observer) -> Result<Reply, ModelError>;
+
+    /// Its context window in tokens, if its server tells.
+    async fn window(&self) -> Option<u32> {
+        None
+    }
+
+    /// The ids of the models on its server, if that lists them.
+    async fn siblings(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// What a model is asked.
@@ -50,12 +70,14 @@ pub struct Request<'a> {
     pub max_tokens: u32,
     /// A JSON Schema that the reply should fit. It is raw, since a model writes the fields in the schema's order.
     pub schema: Option<&'a RawValue>,
+    /// How long it may be until the conversation goes on, so that its cache can be made to last.
+    pub expected_wait: Duration,
 }
 
 impl<'a> Request<'a> {
     /// A request with no tools and no schema.
     pub fn new(system: &'a str, messages: &'a [Message], max_tokens: u32) -> Self {
-        Self { system, tools: &[], messages, max_tokens, schema: None }
+        Self { system, tools: &[], messages, max_tokens, schema: None, expected_wait: Duration::ZERO }
     }
 }
 
@@ -67,7 +89,17 @@ pub struct ToolSpec {
     /// When to use it.
     pub description: String,
     /// A JSON Schema of its arguments.
-    pub input_schema: serde_json::Value,
+    pub input_schema: Value,
+    /// Whether its arguments can be so long that they should be streamed.
+    #[serde(skip)]
+    pub has_long_input: bool,
+}
+
+impl ToolSpec {
+    /// A tool whose arguments are short.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, input_schema: Value) -> Self {
+        Self { name: name.into(), description: description.into(), input_schema, has_long_input: false }
+    }
 }
 
 /// What a model answered.
@@ -128,6 +160,8 @@ pub enum Progress {
     Switched {
         /// The fallback's id.
         model: String,
+        /// What happened to the first model, such as `is overloaded`.
+        why: &'static str,
     },
     /// Something about the model that the user should know.
     Warning(String),
@@ -143,6 +177,22 @@ pub trait Observer: Send + Sync {
     fn charge(&self, _failed: Charge) -> bool {
         true
     }
+
+    /// Whether to wait as long as the server asks.
+    fn may_wait(&self, _delay: Duration) -> Wait {
+        Wait::Briefly
+    }
+}
+
+/// How a caller takes a server's request to come back later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Someone is waiting, so only for some minutes.
+    Briefly,
+    /// Nobody is, so for hours if need be.
+    Patiently,
+    /// Its time would run out first.
+    OverBudget,
 }
 
 #[async_trait]
@@ -165,6 +215,8 @@ impl Models {
         let Some(ModelChoices { worker, evaluator, fallback }) = &settings.models else {
             return Self { worker: Arc::new(Unset), evaluator: Arc::new(Unset) };
         };
+        // A server that we know nothing of may refuse an effort.
+        let thinks = catalog::lookup(&evaluator.id).is_some_and(|known| known.thinking != catalog::Thinking::None);
         let workers_server = Arc::new(Server::new(worker.endpoint.clone()));
         let evaluators_server = if evaluator.endpoint == worker.endpoint {
             workers_server.clone()
@@ -172,8 +224,13 @@ impl Models {
             Arc::new(Server::new(evaluator.endpoint.clone()))
         };
         Self {
-            worker: with_retries(&workers_server, &worker.id, fallback.as_deref()),
-            evaluator: with_retries(&evaluators_server, &evaluator.id, None),
+            worker: with_retries(&workers_server, &worker.id, worker.effort, fallback.as_deref()),
+            evaluator: with_retries(
+                &evaluators_server,
+                &evaluator.id,
+                evaluator.effort.or(thinks.then_some(Effort::High)),
+                None,
+            ),
         }
     }
 }
@@ -195,26 +252,14 @@ impl Model for Unset {
     }
 }
 
-/// Sends one small request, to see whether a model answers.
-pub async fn probe(model: &dyn Model) -> Result<(), String> {
-    let question = [Message::user("Ready?")];
-    let request = Request::new("Answer in one word.", &question, 16);
-    let answer = tokio::time::timeout(Duration::from_secs(60), model.complete(&request, &())).await;
-    answer.map_err(|_| "no answer came in a minute".to_owned())?.map(drop).map_err(|error| error.message)
+fn with_retries(server: &Arc<Server>, id: &str, effort: Option<Effort>, fallback: Option<&str>) -> Arc<dyn Model> {
+    let client = |id| Arc::new(Client::new(server.clone(), id, effort)) as Arc<dyn Model>;
+    Arc::new(Retrying::new(client(id), fallback.map(client), server.has_answered.clone()))
 }
 
-fn with_retries(server: &Arc<Server>, id: &str, fallback: Option<&str>) -> Arc<dyn Model> {
-    let fallback = fallback.map(|id| on_server(server, id));
-    Arc::new(Retrying::new(on_server(server, id), fallback, server.has_answered.clone()))
-}
-
-fn on_server(server: &Arc<Server>, id: &str) -> Arc<dyn Model> {
-    let server = server.clone();
-    let id = id.to_owned();
-    match server.endpoint.provider {
-        Provider::Anthropic => Arc::new(anthropic::Anthropic { server, id }),
-        Provider::OpenAi => Arc::new(openai::OpenAi::new(server, id)),
-    }
+/// A list's items. Servers send null for an empty one.
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]

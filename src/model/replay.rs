@@ -3,14 +3,15 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Map, Value};
 
-/// In a log, chat-completions data stands under this key, and Messages data as the block's own extra fields.
-const CHAT_COMPLETIONS_KEY: &str = "chat_completions";
+/// In a log, these formats' data stands under a key, and Messages data as the block's own extra fields.
+const KEYS: [(Wire, &str); 2] = [(Wire::ChatCompletions, "chat_completions"), (Wire::Responses, "responses")];
 
 /// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wire {
     Messages,
     ChatCompletions,
+    Responses,
 }
 
 /// Data that only the server which sent it understands, tagged with its wire format. The default is none.
@@ -37,8 +38,10 @@ impl Serialize for Replay {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.0 {
             None => serializer.serialize_map(Some(0))?.end(),
-            Some((Wire::Messages, fields)) => fields.serialize(serializer),
-            Some((Wire::ChatCompletions, data)) => serializer.collect_map([(CHAT_COMPLETIONS_KEY, data)]),
+            Some((wire, data)) => match KEYS.iter().find(|(keyed, _)| keyed == wire) {
+                Some((_, key)) => serializer.collect_map([(key, data)]),
+                None => data.serialize(serializer),
+            },
         }
     }
 }
@@ -46,8 +49,8 @@ impl Serialize for Replay {
 impl<'de> Deserialize<'de> for Replay {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut fields = Map::deserialize(deserializer)?;
-        Ok(match fields.remove(CHAT_COMPLETIONS_KEY) {
-            Some(data) => Self::new(Wire::ChatCompletions, data),
+        Ok(match KEYS.iter().find_map(|(wire, key)| Some((*wire, fields.remove(*key)?))) {
+            Some((wire, data)) => Self::new(wire, data),
             None if fields.is_empty() => Self::default(),
             None => Self::new(Wire::Messages, fields),
         })

@@ -1,4 +1,4 @@
-//! Rides out an outage, and moves to the fallback model under overload.
+//! Rides out an outage or a usage limit, and moves to the fallback model after an overload or a refusal.
 
 use std::{
     sync::{
@@ -11,11 +11,14 @@ use std::{
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{Charge, ErrorKind, Model, ModelError, Observer, Progress, Reply, Request};
+use super::{Charge, ErrorKind, Model, ModelError, Observer, Progress, Reply, Request, StopReason, Wait};
+use crate::text;
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(32);
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// The longest that a usage limit is waited out.
+const LONG_PATIENCE: Duration = Duration::from_secs(12 * 60 * 60);
 /// For a server that has never answered, which is more likely a wrong address than an outage.
 const FEW_TRIES: u32 = 3;
 
@@ -39,18 +42,42 @@ impl Retrying {
         }
     }
 
-    /// How long to wait after `tries` failures, or `None` to give up.
-    fn delay(&self, error: &ModelError, tries: u32, waited: Duration) -> Option<Duration> {
+    /// Returns whether the fallback has taken over just now.
+    async fn switch(&self, why: &'static str, observer: &dyn Observer) -> bool {
+        let is_new = self.fallback.is_some() && !self.switched.swap(true, Relaxed);
+        if is_new {
+            observer.notice(Progress::Switched { model: self.id().to_owned(), why }).await;
+        }
+        is_new
+    }
+
+    /// How long to wait after `tries` failures. The error is the one to give up with.
+    fn delay(
+        &self,
+        error: &ModelError,
+        tries: u32,
+        waited: Duration,
+        observer: &dyn Observer,
+    ) -> Result<Duration, ModelError> {
         let persistent = match error.kind {
             ErrorKind::RateLimited | ErrorKind::Overloaded | ErrorKind::Transient => self.server_seen.load(Relaxed),
             ErrorKind::Malformed => false,
-            ErrorKind::Overflow { .. } | ErrorKind::StaleThinking | ErrorKind::OverBudget | ErrorKind::Fatal => {
-                return None;
-            }
+            _ => return Err(error.clone()),
         };
-        let backoff = (FIRST_DELAY * 2u32.pow((tries - 1).min(8))).min(LONGEST_DELAY);
-        let delay = error.retry_after.unwrap_or_else(|| backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
-        (waited < PATIENCE && delay <= PATIENCE && (persistent || tries < FEW_TRIES)).then_some(delay)
+        if waited >= PATIENCE || (!persistent && tries >= FEW_TRIES) {
+            return Err(error.clone());
+        }
+        let Some(delay) = error.retry_after else {
+            let backoff = (FIRST_DELAY * 2u32.pow((tries - 1).min(8))).min(LONGEST_DELAY);
+            return Ok(backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
+        };
+        let kind = match observer.may_wait(delay) {
+            Wait::Briefly if delay <= PATIENCE => return Ok(delay),
+            Wait::Patiently if delay <= LONG_PATIENCE => return Ok(delay),
+            Wait::Briefly | Wait::Patiently => error.kind,
+            Wait::OverBudget => ErrorKind::OverBudget,
+        };
+        Err(ModelError::new(kind, format!("{error} (it resets {})", text::time_from_now(delay))))
     }
 }
 
@@ -73,7 +100,15 @@ impl Model for Retrying {
                 Ok(reply) => {
                     tracing::debug!(stop = ?reply.stop, usage = ?reply.usage, "reply: {}", serde_json::json!(reply.content));
                     self.server_seen.store(true, Relaxed);
-                    return Ok(reply);
+                    if !matches!(reply.stop, StopReason::Refused(_))
+                        || !self.switch("declined to answer", observer).await
+                    {
+                        return Ok(reply);
+                    }
+                    if !observer.charge(reply.charge(request)) {
+                        return Err(ModelError::new(ErrorKind::OverBudget, "it declined to answer"));
+                    }
+                    continue;
                 }
                 Err(error) => error,
             };
@@ -87,16 +122,25 @@ impl Model for Retrying {
             self.server_seen.fetch_or(matches!(error.kind, ErrorKind::RateLimited | ErrorKind::Overloaded), Relaxed);
             tries += 1;
             overloads = if error.kind == ErrorKind::Overloaded { overloads + 1 } else { 0 };
-            if overloads >= 2 && self.fallback.is_some() && !self.switched.swap(true, Relaxed) {
-                observer.notice(Progress::Switched { model: self.id().to_owned() }).await;
+            if overloads >= 2 && self.switch("is overloaded", observer).await {
                 continue;
             }
             let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
-            let Some(delay) = self.delay(&error, tries, waited) else { return Err(error) };
+            let delay = self.delay(&error, tries, waited, observer)?;
+            // A limit that is waited out is no outage, so it doesn't use up the patience for one.
+            first_failure.take_if(|_| delay > LONGEST_DELAY && observer.may_wait(delay) == Wait::Patiently);
             observer.notice(Progress::Retrying { delay, reason: error.message }).await;
             tokio::time::sleep(delay).await;
             observer.notice(Progress::Retried).await;
         }
+    }
+
+    async fn window(&self) -> Option<u32> {
+        self.primary.window().await
+    }
+
+    async fn siblings(&self) -> Vec<String> {
+        self.primary.siblings().await
     }
 }
 
@@ -124,7 +168,7 @@ mod tests {
     async fn give_up(kind: ErrorKind, seen: bool) -> (u32, u64) {
         let model = Arc::new(Failing(kind, AtomicU32::new(0)));
         let start = Instant::now();
-        let request = Request { system: "", tools: &[], messages: &[], max_tokens: 1, schema: None };
+        let request = Request::new("", &[], 1);
         Retrying::new(model.clone(), None, Arc::new(seen.into())).complete(&request, &()).await.unwrap_err();
         (model.1.load(Relaxed), start.elapsed().as_secs() / 60)
     }

@@ -2,12 +2,13 @@
 
 mod asker;
 mod outside;
+mod readable;
 mod removal;
 mod rules;
 
 use std::{
     path::{Path, PathBuf},
-    sync::atomic::Ordering::Relaxed,
+    sync::{OnceLock, atomic::Ordering::Relaxed},
 };
 
 pub use asker::{Approver, Asker, Audience};
@@ -19,7 +20,7 @@ pub use rules::alias_of;
 use rules::{Access, Rule, RuleKind};
 
 use crate::{
-    agent::{Advice, Call, Effect, Hook},
+    agent::{Advice, Call, Context, Effect, Hook},
     config::Settings,
     disk,
     exec::{Confinement, Sandbox, SandboxState},
@@ -47,12 +48,14 @@ pub enum Ruling {
 pub struct Permissions {
     pub asker: Asker,
     home: PathBuf,
+    real_home: PathBuf,
     /// Whether there is a sandbox to leave.
     confines: bool,
     /// Whether it confines files.
     is_sandboxed: bool,
-    /// What the sandbox keeps from commands. It matters to file tools only in a folder that holds some of it.
-    hidden: Vec<PathBuf>,
+    /// What the sandbox keeps from commands, as it is named, and then as it really is once a file tool needs that.
+    private: Vec<PathBuf>,
+    hidden: OnceLock<Vec<PathBuf>>,
     /// Where what an unasked `rm` takes is kept.
     removed: PathBuf,
     /// goalgate's own folders.
@@ -72,13 +75,8 @@ impl Permissions {
     /// The first of `readable` is the session's folder of outputs.
     pub fn new(settings: &Settings, asker: Asker, sandbox: &Sandbox, readable: Vec<PathBuf>) -> Result<Self, String> {
         let home = settings.dirs.home.clone();
-        let real = |path: &Path| workspace::resolve(Path::new("/"), path).unwrap_or(path.to_owned());
+
         let own = [&settings.dirs.config, &settings.dirs.data].map(|path| real(path));
-        let hidden = if real(&home).starts_with(&settings.folder) {
-            sandbox.hidden(&settings.folder).iter().map(|path| real(path)).collect()
-        } else {
-            own.to_vec()
-        };
         let rules = &settings.file.permissions;
         let parse = |texts: &[String], kind| -> Result<Vec<_>, _> {
             texts.iter().map(|text| Rule::parse(text, kind, &home)).collect()
@@ -88,10 +86,12 @@ impl Permissions {
             ask: parse(&rules.ask, RuleKind::Restricts)?,
             allow: parse(&rules.allow, RuleKind::Allows)?.into(),
             asker,
+            real_home: real(&home),
             home,
             confines: sandbox.confines(),
             is_sandboxed: sandbox.state == SandboxState::On,
-            hidden,
+            private: sandbox.hidden(&settings.folder),
+            hidden: OnceLock::new(),
             own,
             removed: readable
                 .first()
@@ -147,24 +147,49 @@ impl Permissions {
         self.weigh("bash", catches, allowed, own)
     }
 
+    /// Only a path outside the project can be one of these, unless the project holds the home folder.
+    fn is_hidden(&self, path: &Path, folder: &Path) -> bool {
+        if path.starts_with(folder) && !self.real_home.starts_with(folder) {
+            return is_in(&self.own, path, folder);
+        }
+        is_in(self.hidden.get_or_init(|| self.private.iter().map(|path| real(path)).collect()), path, folder)
+    }
+
     fn is_readable(&self, outside: &Path) -> bool {
         let skills = disk::entries(&self.skills).map(|skill| skill.path());
         let mut roots = self.readable.iter().cloned().chain(skills);
         roots.any(|root| root.canonicalize().is_ok_and(|root| outside.starts_with(root)))
     }
 
-    fn rule_on_path(&self, call: &Call<'_>, path: &str, access: Access) -> Ruling {
-        let folder = call.context.folder();
-        let (named, real) = match call.context.resolve(path) {
+    /// Whether a file that the user has mentioned may go to the model. A picture may come from anywhere.
+    pub fn may_attach(&self, context: &Context, path: &str, is_picture: bool) -> bool {
+        match self.rule_on_path(context, "read_file", path, Access::Read) {
+            Ruling::Deny(why) if why == OUTSIDE && is_picture => {
+                context.resolve(path).is_ok_and(|real| !self.is_restricted(&real, &context.folder()))
+            }
+            ruling => ruling == Ruling::Allow,
+        }
+    }
+
+    fn rule_on_path(&self, context: &Context, tool: &str, path: &str, access: Access) -> Ruling {
+        let folder = context.folder();
+        let (named, real) = match context.resolve(path) {
             Ok(real) => (folder.join(path), real),
             Err(error) => return Ruling::Deny(error),
         };
         let is_sensitive = |path: &Path| path.strip_prefix(&folder).is_ok_and(has_sensitive_part);
         let own = match real.strip_prefix(&folder) {
             Err(_) if access == Access::Read && self.is_readable(&real) => Ruling::Allow,
+            Err(_)
+                if access == Access::Read
+                    && readable::is_open_to_all(&real, &self.home)
+                    && !self.is_hidden(&real, &folder) =>
+            {
+                Ruling::Allow
+            }
             Err(_) => Ruling::Deny(OUTSIDE.into()),
             Ok(_) if access == Access::Edit && is_in(&self.own, &real, &folder) => Ruling::Deny(OWN_FOLDER.into()),
-            Ok(_) if is_in(&self.hidden, &real, &folder) && !self.is_readable(&real) => {
+            Ok(_) if self.is_hidden(&real, &folder) && !self.is_readable(&real) => {
                 Ruling::Ask("it is among your credentials or personal files".into(), None)
             }
             Ok(inside) if access == Access::Edit && (is_sensitive(&real) || is_sensitive(&named)) => {
@@ -180,7 +205,7 @@ impl Permissions {
         };
         let allowed =
             |rules: &[Rule]| paths.iter().all(|path| rules.iter().any(|rule| rule.matches_path(access, path, &folder)));
-        self.weigh(call.name, catches, allowed, own)
+        self.weigh(tool, catches, allowed, own)
     }
 
     /// Whether a rule, such as a hook's `if`, is about this call. One that can't be read is about every call.
@@ -194,6 +219,7 @@ impl Permissions {
             Effect::Run(line, _) => Script::parse(&line).commands.iter().any(|command| rule.catches(command)),
             Effect::Read(path) => on_path(&path, Access::Read),
             Effect::Write(path) => on_path(&path, Access::Edit),
+            Effect::Fetch(url) => rule.matches_address(&url),
             Effect::Internal | Effect::External => false,
         };
         catches || rule.names_tool(call.name)
@@ -201,16 +227,20 @@ impl Permissions {
 
     /// Whether a search must pass over this file, since it couldn't be read without a word from the user.
     pub fn hides(&self, path: &Path, folder: &Path) -> bool {
-        is_in(&self.hidden, path, folder)
-            || self.deny.iter().chain(&self.ask).any(|rule| rule.matches_path(Access::Read, path, folder))
+        (self.is_hidden(path, folder) && !self.is_readable(path)) || self.is_restricted(path, folder)
+    }
+
+    fn is_restricted(&self, path: &Path, folder: &Path) -> bool {
+        self.deny.iter().chain(&self.ask).any(|rule| rule.matches_path(Access::Read, path, folder))
     }
 
     async fn decide(&self, call: &Call<'_>, effect: &Effect, subject: &str) -> Result<(), String> {
         let by_name = |own| self.weigh(call.name, |_| false, |_| false, own);
         let ruling = match effect {
             Effect::Run(line, _) => by_name(self.rule_on_command(line)),
-            Effect::Read(path) => self.rule_on_path(call, path, Access::Read),
-            Effect::Write(path) => self.rule_on_path(call, path, Access::Edit),
+            Effect::Read(path) => self.rule_on_path(call.context, call.name, path, Access::Read),
+            Effect::Write(path) => self.rule_on_path(call.context, call.name, path, Access::Edit),
+            Effect::Fetch(url) => self.weigh(call.name, |rule| rule.matches_address(url), |_| false, Ruling::Allow),
             Effect::Internal => by_name(Ruling::Allow),
             Effect::External => by_name(Ruling::Ask("it is an MCP server's tool".into(), Some(call.name.to_owned()))),
         };
@@ -260,6 +290,10 @@ impl Permissions {
     }
 }
 
+fn real(path: &Path) -> PathBuf {
+    workspace::resolve(Path::new("/"), path).unwrap_or(path.to_owned())
+}
+
 /// Whether `path` is in one of these. A worktree, though it lies in the data folder, is not.
 fn is_in(folders: &[PathBuf], path: &Path, tree: &Path) -> bool {
     folders.iter().any(|folder| path.starts_with(folder) && !tree.starts_with(folder))
@@ -277,7 +311,7 @@ impl Hook for Permissions {
         let effect = call.effect();
         let subject = match &effect {
             Effect::Run(line, _) => line.clone(),
-            Effect::Read(path) | Effect::Write(path) => format!("{} {path}", call.name),
+            Effect::Read(path) | Effect::Write(path) | Effect::Fetch(path) => format!("{} {path}", call.name),
             Effect::Internal | Effect::External => format!("{} {}", call.name, call.input),
         };
         let decision = self.decide(call, &effect, &subject).await;

@@ -12,7 +12,9 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use crate::shell::SimpleCommand;
 
 /// Claude Code's name for each of our tools that has one.
-const ALIASES: [(&str, &str); 8] = [
+const ALIASES: [(&str, &str); 10] = [
+    ("web_fetch", "WebFetch"),
+    ("load_skill", "Skill"),
     ("bash", "Bash"),
     ("read_file", "Read"),
     ("write_file", "Write"),
@@ -51,7 +53,9 @@ enum Target {
         base: Option<PathBuf>,
         matcher: Gitignore,
     },
-    /// It names something that goalgate doesn't have, such as `WebFetch(domain:…)`.
+    /// A host, and those under it.
+    Domain([GlobMatcher; 2]),
+    /// It names something that goalgate doesn't have.
     Nothing,
 }
 
@@ -84,6 +88,11 @@ impl Rule {
             ("Edit" | "Write", pattern) => {
                 Target::path(Access::Edit, pattern, kind, home).map_err(|error| bad(&error))?
             }
+            ("WebFetch", pattern) => {
+                let domain =
+                    pattern.strip_prefix("domain:").ok_or_else(|| bad(&"write WebFetch(domain:example.com)"))?;
+                Target::domain(domain).map_err(|error| bad(&error))?
+            }
             _ => Target::Nothing,
         };
         Ok(Self { text: text.to_owned(), target })
@@ -98,8 +107,13 @@ impl Rule {
                 name == alias_of(tool) || is_family || is_its_server
             }
             Target::Tools(pattern) => pattern.is_match(tool) || pattern.is_match(alias_of(tool)),
-            Target::Command(_) | Target::Path { .. } | Target::Nothing => false,
+            Target::Command(_) | Target::Path { .. } | Target::Domain(_) | Target::Nothing => false,
         }
+    }
+
+    pub fn matches_address(&self, url: &str) -> bool {
+        let (Target::Domain(patterns), Ok(url)) = (&self.target, reqwest::Url::parse(url)) else { return false };
+        patterns.iter().any(|pattern| pattern.is_match(url.host_str().unwrap_or_default().trim_end_matches('.')))
     }
 
     pub fn matches_line(&self, line: &str) -> bool {
@@ -121,6 +135,11 @@ impl Rule {
 }
 
 impl Target {
+    fn domain(name: &str) -> Result<Self, globset::Error> {
+        let name = name.trim().trim_end_matches('.').to_lowercase();
+        Ok(Self::Domain([wildcard(&name)?, wildcard(&format!("*.{name}"))?]))
+    }
+
     /// `ls *` and `ls:*` match `ls` alone too, but not `lsof`.
     fn command(pattern: &str) -> Result<Self, globset::Error> {
         Ok(Self::Command(match pattern.strip_suffix(":*").or(pattern.strip_suffix(" *")) {

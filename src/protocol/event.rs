@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Outcome, PlanView, Round, Status, TaskView, Todo};
 use crate::{
     goal::{Change, CheckResult, CommandRun, GoalState, Spend, Spender, Tally},
-    model::{Block, Message, ToolUse, Usage},
+    model::{Block, Message, Picture, ToolUse, Usage},
 };
 
 /// Something that happened. `--json` prints each as a line, and the session log keeps the lasting ones.
@@ -40,6 +40,8 @@ pub enum Event {
         #[serde(flatten)]
         output: ToolOutput,
     },
+    /// A picture joined the history, after the result or the message that it belongs to.
+    Picture(Picture),
     /// The history was replaced by a shorter one. `requests` are the user's own words, which are never lost.
     Compacted { messages: Vec<Message>, requests: Vec<String>, how: String },
     /// The system prompt or the tools changed, so earlier thinking can't be replayed.
@@ -148,8 +150,8 @@ impl Event {
 
 /// The argument that says most about a call, for showing beside the tool's name.
 pub fn subject_of(call: &ToolUse) -> String {
-    const TELLING: [&str; 10] =
-        ["command", "pattern", "path", "name", "subject", "description", "to", "teammate", "task_id", "job_id"];
+    const TELLING: [&str; 11] =
+        ["command", "url", "pattern", "path", "name", "subject", "description", "to", "teammate", "task_id", "job_id"];
     if let Some(subject) = TELLING.iter().find_map(|field| call.input[field].as_str()) {
         return subject.to_owned();
     }
@@ -199,6 +201,12 @@ pub struct ToolOutput {
     pub diff: Option<String>,
     /// How long it took.
     pub seconds: f64,
+    /// The content in the command's own colours, for people, if it had any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coloured: Option<String>,
+    /// What the model is shown beside the content. Each becomes an event of its own.
+    #[serde(skip)]
+    pub pictures: Vec<Picture>,
 }
 
 impl ToolOutput {

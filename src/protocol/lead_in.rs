@@ -8,3 +8,11 @@ pub const RESUMED: &str = "[Goal resumed]";
 pub const RAN_A_COMMAND: &str = "[The user ran a command]";
 /// The user has put the files back.
 pub const REWOUND: &str = "[The user rewound the files";
+/// A reminder, which is for the worker alone.
+pub const REMINDER: &str = "[Reminder]";
+/// The date, the branch and the sandbox's limits.
+pub const SURROUNDINGS: &str = "[Surroundings]";
+/// A skill's instructions. They survive compaction.
+pub const SKILL: &str = "[Skill ";
+/// A folder's own instructions. They survive compaction.
+pub const INSTRUCTIONS: &str = "[Instructions ";

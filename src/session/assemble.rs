@@ -8,19 +8,26 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Options, SessionError, builder::Parts, gate_host::SessionHost, goal_hook::GoalHook, guard::Guard, meter::Metered,
+    Options, SessionError,
+    builder::Parts,
+    gate_host::SessionHost,
+    goal_hook::GoalHook,
+    guard::Guard,
+    mentions::Mentions,
+    meter::{EvaluatorsCalls, Metered},
     stored::Restored,
+    surroundings::Surroundings,
 };
 use crate::{
     agent::{
-        Agent, AgentSpec, AnyTool, Compaction, Context, Events, Extension, Hook, ProgressEmitter, RepeatLimit, Spawner,
-        ToolRegistry, ToolSet, TurnLimit, Window,
+        Agent, AgentSpec, AnyTool, Compaction, Context, Events, Extension, Hook, Nudge, ProgressEmitter, RepeatLimit,
+        Spawner, ToolRegistry, ToolSet, TurnLimit, Window,
     },
     config::Settings,
     exec::{Executor, SandboxOptions},
     extensions::{
         hooks::{LeadScripts, Scripts},
-        knowledge::{self, Instructions},
+        knowledge::{self, Instructions, NestedInstructions},
         mcp::Mcp,
         schedule::{ScheduleScope, Schedules},
         team::Team,
@@ -88,7 +95,9 @@ impl Services {
 
         let work = WorkLog::default();
         let lead = Context::new("lead", project.tree().clone(), events.clone(), work.clone(), true);
-        let evaluator = PromptGoalEvaluator::new(models.evaluator.clone()).observed_by(ProgressEmitter::quiet(&events));
+        let evaluators_gate = Arc::new(OnceLock::new());
+        let calls = EvaluatorsCalls { progress: ProgressEmitter::quiet(&events), gate: evaluators_gate.clone() };
+        let evaluator = PromptGoalEvaluator::new(models.evaluator.clone()).observed_by(calls);
         let gate = Gate::builder(&settings, evaluator)
             .host(Arc::new(SessionHost { lead: lead.clone(), permissions: permissions.clone() }))
             .attribution(Attribution::Tracked)
@@ -96,6 +105,7 @@ impl Services {
             .in_session(work, session.goals())
             .restore(restored.gate);
         let gate = Arc::new(gate.build()?);
+        evaluators_gate.get_or_init(|| Arc::downgrade(&gate));
         permissions.asker.set_has_goal(gate.active().is_some());
 
         let window = settings.context_window.or_else(|| Some(catalog::lookup(models.worker.id())?.window));
@@ -169,6 +179,7 @@ impl Services {
         hooks.push(self.permissions.clone());
         hooks.push(Arc::new(Guard(self.gate.clone())));
         hooks.push(Arc::new(RepeatLimit::new(self.settings.repeat_limit)));
+        hooks.push(Arc::new(NestedInstructions::new(self.instructions())));
         hooks.extend(own);
         // Last, so that it measures what the others have added.
         hooks.push(self.compaction.clone());
@@ -231,19 +242,23 @@ impl Services {
         }
         for tool in &self.hosts_tools {
             let name = tool.spec().name;
-            match tools.pool().find(&name) {
+            match tools.find(&name) {
                 Some(_) => self.events.emit(Event::notice(format!("The tool {name} is skipped: its name is taken."))),
                 None => {
-                    tools.add_shared(tool.clone());
+                    tools.offer(tool.clone());
                 }
             }
         }
         if !self.scripts.groups.is_empty() {
-            self.scripts.check_matchers(&tools.pool().specs.iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>());
+            self.scripts.check_matchers(&tools.names());
         }
+        let gate = self.gate.clone();
+        hooks.push(Arc::new(Nudge::new(move || gate.active().is_some())));
         // The gate has the last word on stopping.
         hooks.push(Arc::new(LeadScripts::new(self.scripts.clone())));
         hooks.push(self.goal_hook.clone());
+        hooks.push(Arc::new(Mentions::new(self.permissions.clone())));
+        hooks.push(Arc::new(Surroundings::new(self.settings.folder.clone(), self.bash.executor.clone())));
         let commands = extensions.iter().flat_map(|extension| extension.commands()).collect();
         self.events.emit(Event::Commands { commands });
         (self.agent(self.lead.clone(), None, system, tools, hooks), extensions)

@@ -56,7 +56,7 @@ impl Hook for Guard {
             return Err(format!("Not run: {failure}"));
         }
         match call.effect() {
-            Effect::Internal | Effect::Read(_) => return Ok(()),
+            Effect::Internal | Effect::Read(_) | Effect::Fetch(_) => return Ok(()),
             Effect::Write(path) if self.is_protected(call, &path)? => {
                 call.context.report_denial(&format!("{} {path}", call.name));
                 return Err(format!("Permission denied: {path} is protected, and must end as it began"));

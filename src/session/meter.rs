@@ -1,14 +1,17 @@
 //! Counts every call to the worker's model, whichever agent makes it, against the goal's budgets.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 
 use crate::{
-    agent::Events,
+    agent::{Events, ProgressEmitter},
     gate::Gate,
     goal::{Spender, Spent},
-    model::{Charge, Model, ModelError, Observer, Progress, Reply, Request},
+    model::{Charge, Model, ModelError, Observer, Progress, Reply, Request, Wait},
     protocol::Event,
 };
 
@@ -47,6 +50,10 @@ impl Model for Metered {
         self.count(charge);
         Ok(Reply { usage, ..reply })
     }
+
+    async fn window(&self) -> Option<u32> {
+        self.model.window().await
+    }
 }
 
 /// Counts the attempts that the server cut off, and ends the retries once they have spent a budget.
@@ -64,5 +71,27 @@ impl Observer for FailedAttempts<'_> {
     fn charge(&self, failed: Charge) -> bool {
         self.meter.count(failed);
         self.meter.gate.spent_budget().is_none()
+    }
+
+    fn may_wait(&self, delay: Duration) -> Wait {
+        self.meter.gate.may_wait(delay)
+    }
+}
+
+/// Shows how the evaluator's calls are going, and has them wait as the worker's do.
+pub struct EvaluatorsCalls {
+    pub progress: ProgressEmitter,
+    /// Set once the gate, which owns the evaluator, is built.
+    pub gate: Arc<OnceLock<Weak<Gate>>>,
+}
+
+#[async_trait]
+impl Observer for EvaluatorsCalls {
+    async fn notice(&self, progress: Progress) {
+        self.progress.notice(progress).await;
+    }
+
+    fn may_wait(&self, delay: Duration) -> Wait {
+        self.gate.get().and_then(Weak::upgrade).map_or(Wait::Briefly, |gate| gate.may_wait(delay))
     }
 }

@@ -27,10 +27,12 @@ mod gate_host;
 mod goal_hook;
 mod guard;
 mod intake;
+mod mentions;
 mod meter;
 mod rewind;
 mod router;
 mod stored;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 mod verify;

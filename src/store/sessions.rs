@@ -67,6 +67,12 @@ impl SessionDir {
         self.outputs().join(format!("{:012x}.txt", fastrand::u64(..1 << 48)))
     }
 
+    /// Keeps a text there, and returns where.
+    pub(crate) fn save_output(&self, content: &str) -> Option<PathBuf> {
+        let path = self.new_output();
+        disk::write_scratch(&path, content).ok().map(|()| path)
+    }
+
     /// Holds a folder for each goal.
     pub(crate) fn goals(&self) -> PathBuf {
         self.path.join("goals")

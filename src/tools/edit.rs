@@ -6,8 +6,13 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::files::{self, Before};
+use super::{
+    files::{self, Before},
+    near_miss,
+};
 use crate::agent::{Context, Effect, Tool, ToolResult};
+
+const MOST_LINES_NAMED: usize = 20;
 
 pub struct EditFile;
 
@@ -23,8 +28,8 @@ pub struct Input {
 impl Tool for EditFile {
     type Input = Input;
     const NAME: &'static str = "edit_file";
-    const DESCRIPTION: &'static str =
-        "Replace exact text in a file. old_text must match once, unless replace_all is set.";
+    const DESCRIPTION: &'static str = "Replace exact text, which must match once unless replace_all.";
+    const LONG_INPUT: bool = true;
 
     fn effect(&self, input: Input) -> Effect {
         Effect::Write(input.path)
@@ -65,9 +70,22 @@ fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>, Stri
     let matches: Vec<_> = memmem::find_iter(&plain, &old).collect();
     let overlapping = matches.first().is_some_and(|&at| memmem::find(&plain[at + 1..], old.as_bytes()).is_some());
     match matches.len() {
-        0 => return Err("old_text has 0 matches; read the file and copy the text exactly".into()),
+        0 => {
+            let hint = near_miss::describe(&String::from_utf8_lossy(&plain), &old);
+            return Err(format!(
+                "old_text has 0 matches{}",
+                hint.map_or("; read the file and copy the text exactly".into(), |hint| format!(". {hint}"))
+            ));
+        }
         count if overlapping && !all => {
-            return Err(format!("old_text has {} matches; add surrounding lines, or set replace_all", count.max(2)));
+            let line_of = |at: &usize| (memchr::memchr_iter(b'\n', &plain[..*at]).count() + 1).to_string();
+            let lines: Vec<_> = matches.iter().take(MOST_LINES_NAMED).map(line_of).collect();
+            let more = if count > lines.len() { ", …" } else { "" };
+            return Err(format!(
+                "old_text has {} matches, at lines {}{more}; add surrounding lines, or set replace_all",
+                count.max(2),
+                lines.join(", ")
+            ));
         }
         _ => {}
     }

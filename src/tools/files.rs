@@ -36,7 +36,7 @@ pub fn open(path: &Path) -> io::Result<File> {
     }
 }
 
-fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = open(path)?;
     let mut bytes = Vec::new();
     if file.metadata()?.len() > LARGEST_EDIT {

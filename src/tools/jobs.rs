@@ -14,7 +14,7 @@ use crate::{
     text,
 };
 
-const RESULT_TAIL: usize = 8000;
+const LONGEST_RESULT: usize = 8000;
 /// Ended jobs whose output can still be read.
 const KEPT_ENDED: usize = 20;
 
@@ -65,7 +65,7 @@ impl Jobs {
                 let (exit, output) = result.split_once('\n').unwrap_or((&result, ""));
                 events.emit(Event::Helper { name: name_of(number), doing: None });
                 this.take(number);
-                inbox.post_result(&format!("{heading}\n{exit}\n{}", text::tail(output, RESULT_TAIL)));
+                inbox.post_result(&format!("{heading}\n{exit}\n{}", text::head_and_tail(output, LONGEST_RESULT)));
                 drop(pending);
             });
             jobs.insert(number, Job { capture, task: Some(task) });

@@ -13,10 +13,13 @@ use serde::Deserialize;
 use super::files;
 use crate::{
     agent::{Context, Effect, Tool, ToolResult},
-    disk, text,
+    disk,
+    model::Picture,
+    protocol::ToolOutput,
+    text,
 };
 
-const DEFAULT_LINES: usize = 2000;
+pub const DEFAULT_LINES: usize = 2000;
 const MOST_BYTES: usize = 50_000;
 const LONGEST_LINE: usize = 4000;
 
@@ -25,16 +28,14 @@ pub struct ReadFile;
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
     path: String,
-    /// First line, from 1
     offset: Option<usize>,
-    /// Most lines
     limit: Option<usize>,
 }
 
 impl Tool for ReadFile {
     type Input = Input;
     const NAME: &'static str = "read_file";
-    const DESCRIPTION: &'static str = "Read a text file. Each line starts with its number and a tab.";
+    const DESCRIPTION: &'static str = "Read a text file, with line numbers, or see an image.";
 
     fn effect(&self, input: Input) -> Effect {
         Effect::Read(input.path)
@@ -42,27 +43,46 @@ impl Tool for ReadFile {
 
     async fn run(&self, input: Input, _: &str, context: &Arc<Context>) -> ToolResult {
         let path = context.resolve(&input.path)?;
-        let agent = context.clone();
+        let (agent, name) = (context.clone(), input.path.clone());
         let page = disk::blocking(move || {
             // The digest comes first, so that a change in between counts as unseen.
             let digest = files::digest_of(&path)?;
             if path.file_name().is_some_and(disk::is_dotenv) {
                 agent.events.secrets().learn_from(&path);
             }
-            let page = read_page(&path, input.offset.unwrap_or(1).max(1), input.limit.unwrap_or(DEFAULT_LINES).max(1))?;
+            let page = match picture_at(&path, &name)? {
+                Some(picture) => ToolOutput {
+                    content: format!("{}. It is shown below.", picture.caption),
+                    pictures: vec![picture],
+                    ..ToolOutput::default()
+                },
+                None => {
+                    read_page(&path, input.offset.unwrap_or(1).max(1), input.limit.unwrap_or(DEFAULT_LINES).max(1))?
+                        .into()
+                }
+            };
             agent.seen.lock().insert(path, digest);
             Ok(page)
         });
-        Ok(page.await.map_err(|error| format!("{}: {error}", input.path))?.into())
+        page.await.map_err(|error| format!("{}: {error}", input.path))
     }
 }
 
-fn read_page(path: &Path, first: usize, most: usize) -> io::Result<String> {
+/// `None` if the file is something else.
+pub fn picture_at(path: &Path, name: &str) -> io::Result<Option<Picture>> {
+    if !Picture::starts(BufReader::new(files::open(path)?).fill_buf()?) {
+        return Ok(None);
+    }
+    Picture::new(name, &files::read_whole(path)?).map(Some).map_err(io::Error::other)
+}
+
+pub fn read_page(path: &Path, first: usize, most: usize) -> io::Result<String> {
     let decoded =
         encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(files::open(path)?);
     let mut file = BufReader::with_capacity(64 << 10, decoded);
-    if file.fill_buf()?.contains(&0) {
-        return Err(io::Error::other("it is a binary file"));
+    let start = file.fill_buf()?;
+    if start.contains(&0) || start.starts_with(b"%PDF-") {
+        return Err(io::Error::other("it is a binary file; of those, only PNG, JPEG, GIF and WebP can be shown"));
     }
     let mut number = 1;
     while number < first && file.skip_until(b'\n')? > 0 {

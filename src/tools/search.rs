@@ -1,213 +1,212 @@
-//! `glob` and `grep`, on ripgrep's crates.
+//! What `glob` and `grep` share: where they look, and saying what they passed over.
 
 use std::{
-    collections::BTreeSet,
-    fs, io,
+    collections::{BTreeSet, HashSet},
+    fs::FileType,
+    io,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use globset::{GlobBuilder, GlobMatcher};
-use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
-use ignore::{DirEntry, WalkState};
+use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use rayon::prelude::*;
 
 use super::Hidden;
 use crate::{
-    agent::{Context, Effect, Tool, ToolResult},
-    disk, text, workspace,
+    agent::Context,
+    disk, text,
+    workspace::{self, git},
 };
 
 const MOST_RESULTS: usize = 200;
 const LONGEST_GLOB: usize = 2000;
-const LONGEST_LINE: usize = 300;
-/// A file with a longer line than this is searched only up to it.
-const LINE_MEMORY: usize = 16 << 20;
+const MOST_NAMED: usize = 5;
 
 /// The first results in sorted order, from threads that find them in any order.
 #[derive(Default)]
-struct Results(Mutex<BTreeSet<(PathBuf, u64, String)>>);
+pub struct Results {
+    found: Mutex<BTreeSet<(PathBuf, u64, String)>>,
+    given_up: Mutex<Vec<String>>,
+}
 
 impl Results {
-    fn add(&self, path: &Path, line: u64, text: String) {
-        let mut results = self.0.lock();
-        results.insert((path.to_owned(), line, text));
-        if results.len() > MOST_RESULTS + 1 {
-            results.pop_last();
+    pub fn add(&self, path: &Path, line: u64, text: String) {
+        let mut found = self.found.lock();
+        found.insert((path.to_owned(), line, text));
+        if found.len() > MOST_RESULTS + 1 {
+            found.pop_last();
         }
+    }
+
+    pub fn give_up(&self, what: String) {
+        self.given_up.lock().push(what);
     }
 
     /// Whether it is too late in the order for anything at this place to be shown.
-    fn is_past(&self, path: &Path, line: u64) -> bool {
-        let results = self.0.lock();
-        results.len() > MOST_RESULTS && results.last().is_some_and(|last| (path, line) > (last.0.as_path(), last.1))
+    pub fn is_past(&self, path: &Path, line: u64) -> bool {
+        let found = self.found.lock();
+        found.len() > MOST_RESULTS && found.last().is_some_and(|last| (path, line) > (last.0.as_path(), last.1))
     }
 
-    fn report(self) -> String {
-        let results = self.0.into_inner();
+    fn report(self, ignored: &[String]) -> String {
+        let (found, mut given_up) = (self.found.into_inner(), self.given_up.into_inner());
         let mut lines: Vec<_> =
-            results.iter().take(MOST_RESULTS).map(|(path, _, text)| format!("{}{text}", path.display())).collect();
-        if results.len() > MOST_RESULTS {
+            found.iter().take(MOST_RESULTS).map(|(path, _, text)| format!("{}{text}", path.display())).collect();
+        if found.is_empty() {
+            lines.push("No matches.".into());
+        } else if found.len() > MOST_RESULTS {
             lines.push(format!("[Only the first {MOST_RESULTS} are shown; narrow the search for the rest.]"));
         }
-        if lines.is_empty() { "No matches.".into() } else { lines.join("\n") }
+        if !given_up.is_empty() {
+            given_up.sort();
+            lines.push(format!("[Gave up on {}]", text::list(&given_up, MOST_NAMED)));
+        }
+        if !ignored.is_empty() {
+            lines.push(format!("[Skipped as ignored, unless you name the path: {}]", text::list(ignored, MOST_NAMED)));
+        }
+        lines.join("\n")
     }
+}
+
+pub struct Found<'a> {
+    pub path: &'a Path,
+    /// From the agent's folder.
+    pub relative: &'a Path,
+    pub kind: FileType,
 }
 
 /// Where a search looks.
-struct Scope {
+pub struct Scope {
     /// The agent's folder, which results are relative to.
     root: PathBuf,
-    start: PathBuf,
+    pub start: PathBuf,
     hidden: Hidden,
 }
 
-/// A file that git wouldn't ignore.
-struct Found<'a> {
-    entry: &'a DirEntry,
-    relative: &'a Path,
+/// What a walk came across, so that what it left out can be told.
+#[derive(Default)]
+struct Walked {
+    entries: HashSet<PathBuf>,
+    folders: Vec<PathBuf>,
 }
 
 impl Scope {
-    fn new(context: &Context, start: &str, hidden: &Hidden) -> Result<Self, String> {
+    pub fn new(context: &Context, start: &str, hidden: &Hidden) -> Result<Self, String> {
         Ok(Self { root: context.folder(), start: context.resolve(start)?, hidden: hidden.clone() })
     }
 
-    fn may_show(&self, file: &Found<'_>) -> bool {
-        !(self.hidden)(file.entry.path(), &self.root)
+    pub fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.root).unwrap_or(path)
     }
 
-    /// Each thread makes a visitor of its own.
-    fn search<V>(&self, visitor: impl Fn() -> V + Sync) -> String
+    /// Visits each wanted file that git tracks or wouldn't ignore. Where a search of a named path finds nothing in
+    /// those, it goes on to the ignored ones. Each thread makes a visitor of its own.
+    pub fn search<V>(&self, is_wanted: impl Fn(&Path) -> bool + Sync, visitor: impl Fn() -> V + Sync) -> String
     where
         V: FnMut(Found<'_>, &Results) + Send,
     {
         let results = Results::default();
-        workspace::unignored(&self.start).build_parallel().run(|| {
-            let mut visit = visitor();
-            let results = &results;
+        let may_show = |path: &Path| is_wanted(path) && !(self.hidden)(path, &self.root);
+        let walk = |builder| self.walk(builder, &results, &may_show, &visitor);
+        let mut ignored = walk(workspace::unignored(&self.start)).left_out();
+        ignored.retain(|path| path.is_dir() || may_show(path));
+        let tracked = self.tracked_among(&ignored);
+        ignored.retain(|path| !tracked.contains(path));
+        if let Some(builder) = all_under(&tracked) {
+            walk(builder);
+        }
+        if self.start != self.root
+            && results.found.lock().is_empty()
+            && let Some(builder) = all_under(&ignored)
+        {
+            walk(builder);
+            ignored.clear();
+        }
+        let name =
+            |path: &PathBuf| format!("{}{}", self.relative(path).display(), if path.is_dir() { "/" } else { "" });
+        results.report(&ignored.iter().map(name).collect::<Vec<_>>())
+    }
+
+    fn walk<V>(
+        &self,
+        builder: WalkBuilder,
+        results: &Results,
+        may_show: &(impl Fn(&Path) -> bool + Sync),
+        visitor: &(impl Fn() -> V + Sync),
+    ) -> Walked
+    where
+        V: FnMut(Found<'_>, &Results) + Send,
+    {
+        let walked = Mutex::new(Walked::default());
+        builder.build_parallel().run(|| {
+            let (mut visit, walked) = (visitor(), &walked);
             Box::new(move |entry| {
-                let Ok(entry) = entry else { return WalkState::Continue };
-                let relative = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
-                if results.is_past(relative, 0) {
-                    return WalkState::Skip;
+                let entry = match entry {
+                    Ok(entry) => entry,
+                    Err(error) => {
+                        if error.io_error().is_some_and(|error| error.kind() != io::ErrorKind::NotFound) {
+                            results.give_up(error.to_string());
+                        }
+                        return WalkState::Continue;
+                    }
+                };
+                let (path, relative) = (entry.path(), self.relative(entry.path()));
+                let is_past = results.is_past(relative, 0);
+                match entry.file_type().filter(|_| !is_past) {
+                    Some(kind) if kind.is_dir() => walked.lock().folders.push(path.to_owned()),
+                    Some(kind) if may_show(path) => visit(Found { path, relative, kind }, results),
+                    _ => {}
                 }
-                if entry.file_type().is_some_and(|kind| !kind.is_dir()) {
-                    visit(Found { entry: &entry, relative }, results);
-                }
-                WalkState::Continue
+                walked.lock().entries.insert(entry.into_path());
+                if is_past { WalkState::Skip } else { WalkState::Continue }
             })
         });
-        results.report()
+        walked.into_inner()
     }
 
-    fn list(&self, pattern: &GlobMatcher) -> String {
-        self.search(|| {
-            |file: Found<'_>, results: &Results| {
-                let matches = file.entry.path().strip_prefix(&self.start).is_ok_and(|path| pattern.is_match(path));
-                if matches && self.may_show(&file) {
-                    results.add(file.relative, 0, String::new());
-                }
-            }
-        })
-    }
-
-    fn grep(&self, regex: &RegexMatcher, only: Option<&GlobMatcher>) -> io::Result<String> {
-        fs::metadata(&self.start)?;
-        Ok(self.search(|| {
-            let regex = regex.clone();
-            let mut searcher =
-                SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LINE_MEMORY)).build();
-            move |file: Found<'_>, results: &Results| {
-                let is_regular = file.entry.file_type().is_some_and(|kind| kind.is_file());
-                if !is_regular || only.is_some_and(|only| !only.is_match(file.relative)) || !self.may_show(&file) {
-                    return;
-                }
-                let collect = Lossy(|number, line| {
-                    let shown = text::head(line.trim_end(), LONGEST_LINE);
-                    results.add(file.relative, number, format!(":{number}:{shown}"));
-                    Ok(!results.is_past(file.relative, number + 1))
-                });
-                let _ = searcher.search_path(&regex, file.entry.path(), collect);
-            }
-        }))
+    /// Git doesn't ignore a file that it tracks, whatever the patterns say.
+    fn tracked_among(&self, ignored: &[PathBuf]) -> BTreeSet<PathBuf> {
+        if ignored.is_empty() || git::top(&self.start).is_none() {
+            return BTreeSet::new();
+        }
+        let ignored: HashSet<_> = ignored.iter().map(PathBuf::as_path).collect();
+        let tracked = git::list(git::command(&self.start).args(["ls-files", "-z"])).unwrap_or_default();
+        let tracked = tracked.into_iter().map(|path| self.start.join(path));
+        tracked
+            .filter(|path| {
+                path.ancestors().take_while(|above| *above != self.start).any(|above| ignored.contains(above))
+            })
+            .collect()
     }
 }
 
-fn compile(pattern: &str) -> Result<GlobMatcher, String> {
+impl Walked {
+    /// What lies in the folders that it entered, and was passed over. The shallowest come first.
+    fn left_out(self) -> Vec<PathBuf> {
+        let children = self.folders.par_iter().flat_map_iter(|folder| disk::entries(folder).map(|entry| entry.path()));
+        let mut left_out: Vec<_> =
+            children.filter(|path| !self.entries.contains(path) && !path.ends_with(".git")).collect();
+        left_out.sort_by_cached_key(|path| (path.components().count(), path.clone()));
+        left_out
+    }
+}
+
+/// A walk that ignores nothing. It follows no link, though a walk would follow one that it starts at.
+fn all_under<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Option<WalkBuilder> {
+    let mut paths = paths.into_iter().filter(|path| !path.is_symlink());
+    let mut builder = WalkBuilder::new(paths.next()?);
+    builder.standard_filters(false).filter_entry(|entry| entry.file_name() != ".git");
+    for path in paths {
+        builder.add(path);
+    }
+    Some(builder)
+}
+
+pub fn compile(pattern: &str) -> Result<GlobMatcher, String> {
     if pattern.len() > LONGEST_GLOB {
         return Err(format!("A glob may be {LONGEST_GLOB} bytes long at most; use a shorter one."));
     }
     let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
     Ok(glob.map_err(|error| error.to_string())?.compile_matcher())
-}
-
-pub struct Glob(pub Hidden);
-
-#[derive(Deserialize, JsonSchema)]
-pub struct GlobInput {
-    pattern: String,
-}
-
-/// The folder before a pattern's first wildcard, and the rest.
-fn split_pattern(pattern: &str) -> (&str, &str) {
-    let wild = pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len());
-    pattern.split_at(pattern[..wild].rfind('/').map_or(0, |slash| slash + 1))
-}
-
-impl Tool for Glob {
-    type Input = GlobInput;
-    const NAME: &'static str = "glob";
-    const DESCRIPTION: &'static str = "List the files that match a pattern such as src/**/*.rs. Honours .gitignore.";
-
-    fn effect(&self, input: GlobInput) -> Effect {
-        Effect::Read(split_pattern(&input.pattern).0.to_owned())
-    }
-
-    async fn run(&self, input: GlobInput, _: &str, context: &Arc<Context>) -> ToolResult {
-        let (folder, rest) = split_pattern(&input.pattern);
-        let scope = Scope::new(context, folder, &self.0)?;
-        let pattern = compile(rest)?;
-        let listing = disk::blocking(move || Ok(scope.list(&pattern)));
-        Ok(listing.await.map_err(|error| error.to_string())?.into())
-    }
-}
-
-pub struct Grep(pub Hidden);
-
-#[derive(Deserialize, JsonSchema)]
-pub struct GrepInput {
-    pattern: String,
-    /// A file or folder
-    path: Option<String>,
-    /// Only these files, such as *.py
-    glob: Option<String>,
-}
-
-impl Tool for Grep {
-    type Input = GrepInput;
-    const NAME: &'static str = "grep";
-    const DESCRIPTION: &'static str =
-        "Search file contents with a regular expression. Gives path:line:text. Honours .gitignore.";
-
-    fn effect(&self, input: GrepInput) -> Effect {
-        Effect::Read(input.path.unwrap_or_default())
-    }
-
-    async fn run(&self, input: GrepInput, _: &str, context: &Arc<Context>) -> ToolResult {
-        let shown = input.path.unwrap_or_default();
-        let scope = Scope::new(context, &shown, &self.0)?;
-        let regex =
-            RegexMatcherBuilder::new().multi_line(true).crlf(true).line_terminator(Some(b'\n')).build(&input.pattern);
-        let regex = regex.map_err(|error| format!("Bad pattern: {error}"))?;
-        let only = match input.glob.as_deref() {
-            None | Some("") => None,
-            Some(glob) => Some(compile(&format!("**/{}", glob.trim_start_matches("./")))?),
-        };
-        let listing = disk::blocking(move || scope.grep(&regex, only.as_ref()));
-        Ok(listing.await.map_err(|error| format!("{shown}: {error}"))?.into())
-    }
 }

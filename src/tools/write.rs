@@ -20,7 +20,8 @@ pub struct Input {
 impl Tool for WriteFile {
     type Input = Input;
     const NAME: &'static str = "write_file";
-    const DESCRIPTION: &'static str = "Create a file, or replace all of one. Makes its folders.";
+    const DESCRIPTION: &'static str = "Create or replace a file.";
+    const LONG_INPUT: bool = true;
 
     fn effect(&self, input: Input) -> Effect {
         Effect::Write(input.path)

@@ -6,7 +6,7 @@ use crossterm::event::{Event as TerminalInput, KeyCode, KeyEvent};
 use futures_util::future::OptionFuture;
 use goalgate::{
     config::{ConfigError, Dirs, Provider, Source, Sources, Trust, Variables},
-    model::{Models, probe},
+    model::{Models, probe_with_tool},
     text,
 };
 use ratatui::{Frame, layout::Rect, text::Span};
@@ -189,7 +189,7 @@ async fn try_and_save(dotenv: String, dirs: &Dirs) -> Result<(), String> {
             ConfigError::BadValue { expected, .. } => format!("Give {expected}."),
             error => error.to_string(),
         })?;
-    probe(&*Models::from_settings(&settings).worker).await.map_err(|error| {
+    probe_with_tool(&*Models::from_settings(&settings).worker).await.map(drop).map_err(|error| {
         // The remedy names settings, which this form has its own words for.
         let cause = error.split(" (check ").next().and_then(|cause| cause.split("; check ").next());
         settings.secrets().mask(cause.unwrap_or_default()).into_owned()

@@ -82,3 +82,19 @@ pub fn line(git: &mut Command) -> io::Result<String> {
 pub fn list(git: &mut Command) -> io::Result<Vec<PathBuf>> {
     Ok(output(git)?.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(super::scan::path_from).collect())
 }
+
+/// A line for each file that isn't committed. It is refused where the repository's own settings could make git run a
+/// program, since this isn't sandboxed.
+pub fn uncommitted(folder: &Path) -> io::Result<Vec<String>> {
+    let (common, own) = common_directory(folder).zip(own_directory(folder)).ok_or(io::ErrorKind::NotFound)?;
+    for file in [common.join("config"), own.join("config.worktree")] {
+        let settings = disk::read_optional(&file)?.unwrap_or_default().to_lowercase();
+        if ["[filter", "[include", "promisor", "partialclone"].iter().any(|word| settings.contains(word)) {
+            return Err(io::Error::other("its settings name a program"));
+        }
+    }
+    let mut status = command(folder);
+    status.args(["--no-optional-locks", "-c", "core.quotePath=false", "-c", "color.status=false"]);
+    let lines = line(status.args(["status", "--short", "--no-branch", "--no-renames", "--ignore-submodules"]))?;
+    Ok(lines.lines().map(|line| text::brief(line, 200)).collect())
+}

@@ -13,8 +13,8 @@ fn complaint(request: &Value) -> Option<&'static str> {
     let lacks_reasoning = |message: &Value| message["role"] == "assistant" && message["reasoning_content"].is_null();
     if request.get("max_tokens").is_some() {
         Some("Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens'.")
-    } else if request["reasoning_effort"] != "none" {
-        Some("Function tools with reasoning_effort are not supported for worker in /v1/chat/completions.")
+    } else if request.get("reasoning_effort").is_some() {
+        Some("Unrecognized request argument supplied: reasoning_effort")
     } else if request.get("stream_options").is_some() {
         Some("Extra inputs are not permitted: stream_options")
     } else if messages.windows(2).any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user") {
@@ -27,8 +27,7 @@ fn complaint(request: &Value) -> Option<&'static str> {
 }
 
 fn use_chat_completions(rig: &mut Rig, script: Reply) {
-    let url = rig.serve(script).server.url.clone();
-    rig.set("GOALGATE_PROVIDER", "openai").set("OPENAI_BASE_URL", &url);
+    rig.serve(script).speak("openai");
 }
 
 /// Five alike earn a warning, which is a user message straight after a result.
@@ -49,9 +48,9 @@ fn each_demand_costs_one_refused_request() {
         &mut rig,
         computed(move |request| complaint(request).map_or(replies.clone(), |why| failure(400, why))),
     );
-    let ran = rig.run(&["go"]);
+    let ran = rig.run(&["--effort", "low", "go"]);
     assert_eq!((ran.code, ran.out.as_str()), (0, "done\n"));
-    assert_has(&ran.err, &["only with its reasoning off"]);
+    assert_has(&ran.err, &["refuses that effort"]);
     assert_eq!(rig.worker().iter().filter(|request| complaint(&request.body).is_some()).count(), 5);
 }
 
@@ -60,8 +59,8 @@ fn a_demand_that_cant_be_met_is_an_error_in_the_servers_words() {
     let mut rig = Rig::new();
     use_chat_completions(&mut rig, failure(400, "Function tools with reasoning_effort are not supported"));
     let ran = rig.run(&["go"]);
-    assert_eq!((ran.ending(), rig.worker().len()), (("error", 1), 2));
-    assert_has(&ran.out, &["Function tools with reasoning_effort"]);
+    assert_eq!((ran.ending(), rig.worker().len()), (("error", 1), 1));
+    assert_has(&ran.out, &["Function tools with reasoning_effort", "GOALGATE_PROVIDER=openai-responses"]);
 }
 
 #[test]

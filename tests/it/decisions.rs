@@ -27,7 +27,7 @@ fn a_block_goes_back_into_the_same_history() {
          Continue working and surface the missing evidence."
     );
     assert!(rig.worker()[2].mentions("signature"));
-    assert_eq!((rig.judge()[0].tools().len(), &rig.judge()[0].body["max_tokens"]), (0, &json!(8000)));
+    assert_eq!((rig.judge()[0].tools().len(), &rig.judge()[0].body["max_tokens"]), (0, &json!(16_000)));
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn each_ending_has_its_status_and_exit_code() {
 fn an_evaluator_that_thinks_too_long_gets_more_room() {
     let mut rig = Rig::new();
     assert_eq!(rig.script([], [Reply::default().thinking().stopping("max_tokens")]).run(&["/goal x"]).code, 0);
-    assert_eq!(rig.judge()[1].body["max_tokens"], 16_000);
+    assert_eq!(rig.judge()[1].body["max_tokens"], 32_000);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn a_server_starts_only_when_trusted_and_wanted_and_its_tools_need_a_rule() {
     rig.results_of(&["--trust"], []);
     assert_eq!(rig.get("started"), None);
     assert_has(&rig.results_of(&["--trust"], [connect(), remote("say_hi")])[1], &["Permission denied"]);
-    assert_eq!(rig.worker()[1].tools().len(), rig.worker()[0].tools().len() + 5);
+    assert_eq!(rig.worker()[1].body["tools"], rig.worker()[0].body["tools"]);
     assert!(!rig.worker()[1].mentions("anyOf"));
     rig.user_settings(&json!({"permissions": {"allow": ["mcp__docs"]}}));
     assert_eq!(rig.results_of(&["--trust"], [connect(), remote("say_hi")])[1], "hello");

@@ -67,6 +67,6 @@ fn a_cut_reply_gets_more_room_and_is_then_continued() {
         rig.script([cut("lost "), cut("one "), cut("two "), say("three")], []).run(&["hi"]).out,
         "one two three\n"
     );
-    assert_eq!((rig.worker()[1].body["max_tokens"].as_u64(), rig.get("half")), (Some(16_000), None));
+    assert_eq!((rig.worker()[1].body["max_tokens"].as_u64(), rig.get("half")), (Some(32_000), None));
     assert_eq!(rig.serve(cut("more")).run(&["hi"]).ending(), ("error", 1));
 }

@@ -73,7 +73,7 @@ fn a_goal_on_llama_cpp_streams_and_ends_with_a_true_status() {
 
 #[test]
 #[ignore = "needs llama.cpp"]
-fn llama_cpp_streams_a_tool_call_in_both_wire_formats() {
+fn llama_cpp_streams_a_tool_call_in_every_wire_format() {
     let mut rig = Rig::new();
     let server = llama(
         &rig,
@@ -82,7 +82,7 @@ fn llama_cpp_streams_a_tool_call_in_both_wire_formats() {
     rig.set("ANTHROPIC_BASE_URL", &server.url)
         .set("OPENAI_BASE_URL", &format!("{}/v1", server.url))
         .set("MAX_TURNS", "2");
-    for provider in ["anthropic", "openai"] {
+    for provider in ["anthropic", "openai", "openai-responses"] {
         let ran = rig.set("GOALGATE_PROVIDER", provider).run(&["--json", "Read the file README.md"]);
         let events = events(&ran);
         assert!(

@@ -172,7 +172,10 @@ fn globs_that_cannot_be_read_on_reopening_never_pass() {
 fn a_write_in_a_worktree_is_no_change_to_the_projects_own_tree() {
     let mut rig = Rig::new();
     let on_task = |tool: &'static str| {
-        computed(move |request| call(tool, json!({"name": "side", "task_id": ids(request, "task_")[0]})))
+        computed(move |request| {
+            let name = (tool == "create_worktree").then_some("side");
+            call(tool, json!({"name": name, "task_id": ids(request, "task_")[0]}))
+        })
     };
     let create = call("create_task", json!({"subject": "aside"}));
     let steps = [bash("true"), create, on_task("create_worktree"), on_task("claim_task"), write("aside.txt", "x")];

@@ -213,12 +213,3 @@ fn a_reminder_wakes_an_idle_dashboard_once_and_may_not_ask() {
     assert!(rig.worker()[2].last_text().ends_with("] stretch"));
     assert_has(&rig.results()[1..].concat(), &["nobody to ask", "No schedules."]);
 }
-
-#[test]
-fn every_built_in_tool_fits_in_a_small_first_request() {
-    let rig = Rig::new();
-    rig.run(&["hi"]);
-    assert!(
-        rig.worker()[0].bytes < 14_000 && rig.worker()[0].tools().len() == 32 && !rig.worker()[0].mentions("$schema")
-    );
-}

@@ -89,8 +89,11 @@ fn searches_are_sorted_bounded_and_honour_gitignore() {
         ("grep", json!({"pattern": "hay"})),
     ];
     let results = rig.results_of(&[], searches.map(|(tool, input)| call(tool, input)));
-    assert_eq!(results[..2], ["src/a.rs\nsrc/b.rs", "src/a.rs:2:needle\nsrc/b.rs:2:needle"]);
-    assert!(results[2].ends_with("z:200:hay\n[Only the first 200 are shown; narrow the search for the rest.]"));
+    assert!(
+        results[0].starts_with("src/a.rs\nsrc/b.rs\n[")
+            && results[1].starts_with("src/a.rs:2:needle\nsrc/b.rs:2:needle\n[")
+    );
+    assert!(results[2].contains("z:200:hay\n[Only the first 200 are shown; narrow the search for the rest.]"));
 }
 
 #[test]

@@ -116,6 +116,22 @@ impl Sandbox {
         }
     }
 
+    pub fn is_offline(&self) -> bool {
+        self.options.offline
+    }
+
+    /// Its limits, for the worker.
+    pub fn in_words(&self) -> String {
+        let also: String = self.options.writable.iter().map(|path| format!(", {}", path.display())).collect();
+        let files = match self.state {
+            SandboxState::On => format!(
+                "Sandbox: commands write only here{also}, to /tmp and to package caches, and get no credentials."
+            ),
+            SandboxState::Off | SandboxState::Unavailable => "No sandbox.".into(),
+        };
+        format!("{files} Network: {}.", if self.options.offline { "off" } else { "on" })
+    }
+
     pub fn confines(&self) -> bool {
         self.state == SandboxState::On || self.options.offline
     }

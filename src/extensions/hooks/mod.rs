@@ -29,8 +29,8 @@ use crate::{
 };
 
 /// Claude Code's tools that goalgate lacks. A file written for it may well name them.
-const OTHERS_TOOLS: [&str; 8] =
-    ["MultiEdit", "NotebookEdit", "WebFetch", "WebSearch", "Task", "Skill", "ExitPlanMode", "AskUserQuestion"];
+const OTHERS_TOOLS: [&str; 7] =
+    ["MultiEdit", "NotebookEdit", "WebFetch", "WebSearch", "Task", "ExitPlanMode", "AskUserQuestion"];
 
 /// As a [`Hook`] it covers tool calls, for every agent.
 pub struct Scripts {
@@ -48,11 +48,11 @@ pub struct Scripts {
 
 impl Scripts {
     /// Looks for guards whose matcher names none of these tools, as a misspelt one does.
-    pub fn check_matchers(&self, tools: &[&str]) {
+    pub fn check_matchers(&self, tools: &[String]) {
         for group in self.groups.get(HookPoint::PreToolUse.name()).into_iter().flatten() {
             let Matcher::Names(names) = &group.matcher else { continue };
             let is_elsewhere = |name: &String| name.starts_with("mcp__") || OTHERS_TOOLS.contains(&name.as_str());
-            let is_ours = |tool: &&str| group.matcher.matches(tool) || group.matcher.matches(alias_of(tool));
+            let is_ours = |tool: &String| group.matcher.matches(tool) || group.matcher.matches(alias_of(tool));
             let Some(hook) =
                 group.hooks.first().filter(|_| !names.iter().any(is_elsewhere) && !tools.iter().any(is_ours))
             else {
@@ -185,6 +185,7 @@ impl Hook for Scripts {
         for answer in self.fire(HookPoint::PostToolUse, Some(call), fields).await {
             let updated = &answer.json["hookSpecificOutput"]["updatedToolOutput"];
             if let Some(text) = text_in(updated).or(text_in(&updated["stdout"])) {
+                output.coloured = None;
                 output.content = output.exit_code.map_or(String::new(), |code| format!("exit_code={code}\n")) + &text;
             }
             for remark in answer.block.iter().cloned().chain(context_in(&answer)) {
@@ -237,7 +238,7 @@ impl Hook for LeadScripts {
     }
 
     async fn stop(&self, stopping: &mut Stopping<'_>) {
-        if stopping.background {
+        if stopping.background || !matches!(&stopping.decision, Stop::End(outcome) if outcome.status == Status::Allow) {
             return;
         }
         let Some(reason) = blocks(&self.fire_stop(stopping.last_text).await) else { return };

@@ -35,7 +35,12 @@ impl Instructions {
         found
     }
 
-    fn add_folder(&mut self, folder: &Path, boundary: &Path) {
+    /// The same files as seen, and none of their text.
+    pub(super) fn sequel(&self) -> Self {
+        Self { seen: self.seen.clone(), ..Self::default() }
+    }
+
+    pub(super) fn add_folder(&mut self, folder: &Path, boundary: &Path) {
         let names: &[_] = if folder.join("AGENTS.md").is_file() {
             &["AGENTS.md"]
         } else {

@@ -2,11 +2,13 @@
 
 mod instructions;
 mod memory;
+mod nested;
 mod skills;
 mod todos;
 
 pub use instructions::Instructions;
 pub use memory::Memory;
+pub use nested::NestedInstructions;
 use serde::de::DeserializeOwned;
 pub use skills::Skills;
 pub use todos::Todos;

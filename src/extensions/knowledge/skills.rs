@@ -15,7 +15,7 @@ use serde::Deserialize;
 use crate::{
     agent::{Context, Effect, Extension, Hook, Reaction, Tool, ToolRegistry, ToolResult},
     disk,
-    protocol::Event,
+    protocol::{Event, lead_in},
     text,
 };
 
@@ -98,7 +98,11 @@ impl Skills {
         let (_, body) = read(&skill.folder)?;
         let folder = skill.folder.to_string_lossy();
         let body = body.replace("${CLAUDE_SKILL_DIR}", &folder);
-        Ok(format!("[Skill {name}; its files are in {folder} ]\n{}", text::head_and_tail(&body, LONGEST_BODY)))
+        Ok(format!(
+            "{}{name}; its files are in {folder} ]\n{}",
+            lead_in::SKILL,
+            text::head_and_tail(&body, LONGEST_BODY)
+        ))
     }
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::{
     agent::{Agent, Context, Effect, Extension, Hook, Stopping, Tool, ToolRegistry, ToolResult},
     model::ToolUse,
-    protocol::{Event, Outcome, Stage, Todo, ToolOutput},
+    protocol::{Event, Outcome, Stage, Todo, ToolOutput, lead_in},
 };
 
 const MOST_TODOS: usize = 100;
@@ -35,7 +35,7 @@ impl Hook for Todos {
         let is_due = self.calls_since_update.lock().is_some_and(|calls| calls >= CALLS_BEFORE_REMINDER);
         if is_due && let Some(list) = self.pinned() {
             *self.calls_since_update.lock() = None;
-            agent.note(format!("[Reminder] Update your todos if they have moved on.\n{list}"));
+            agent.note(format!("{} Update your todos if they have moved on.\n{list}", lead_in::REMINDER));
         }
         ControlFlow::Continue(())
     }

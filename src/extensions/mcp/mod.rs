@@ -81,7 +81,11 @@ impl Mcp {
         }
         let added = added.unwrap_or_else(|_| Err(format!("no answer in {}", text::duration(CONNECT_TIMEOUT)).into()));
         let added = added.map_err(|error| server.failure(&error.to_string()))?;
-        Ok(format!("Connected to {name}, with {}: {}", text::count(added.len(), "tool"), text::list(&added, 100)))
+        Ok(format!(
+            "Connected to {name}. more_tools has its {}: {}",
+            text::count(added.len(), "tool"),
+            text::list(&added, 100)
+        ))
     }
 
     /// Starts a server unless it is running, and returns the names of its tools.
@@ -184,7 +188,7 @@ struct Input {
 impl Tool for Connect {
     type Input = Input;
     const NAME: &'static str = "connect_mcp";
-    const DESCRIPTION: &'static str = "Connect to a listed MCP server. Its tools appear in your next step.";
+    const DESCRIPTION: &'static str = "Connect to a listed MCP server. Its tools then join those of more_tools.";
 
     fn effect(&self, _: Self::Input) -> Effect {
         Effect::Internal

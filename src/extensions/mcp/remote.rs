@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::{ServiceError, model::CallToolRequestParams};
 use serde_json::{Map, Value, json};
 use tokio::time::timeout;
@@ -10,7 +11,8 @@ use tokio::time::timeout;
 use super::Server;
 use crate::{
     agent::{AnyTool, Context, Effect, ToolResult},
-    model::ToolSpec,
+    disk,
+    model::{Picture, ToolSpec},
     protocol::ToolOutput,
     text,
 };
@@ -19,6 +21,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_NAME: usize = 128;
 const LONGEST_DESCRIPTION: usize = 2000;
 const LARGEST_SCHEMA: usize = 50_000;
+const MOST_PICTURES: usize = 8;
 const LONGEST_RESULT: usize = 30_000;
 
 pub struct Remote {
@@ -36,9 +39,9 @@ impl Remote {
         if name.len() > LONGEST_NAME || input_schema.to_string().len() > LARGEST_SCHEMA {
             return Err(format!("the name or schema of {} is too long", tool.name));
         }
-        let description = text::head(tool.description.as_deref().unwrap_or_default(), LONGEST_DESCRIPTION).into();
+        let description = text::head(tool.description.as_deref().unwrap_or_default(), LONGEST_DESCRIPTION);
         Ok(Self {
-            spec: ToolSpec { name, description, input_schema },
+            spec: ToolSpec::new(name, description, input_schema),
             server: server.clone(),
             own_name: tool.name.to_string(),
         })
@@ -73,13 +76,25 @@ fn usable_schema(schema: &Map<String, Value>) -> Value {
 fn text_of(result: &Value) -> String {
     let text_of_block = |block: &Value| {
         let text = [&block["text"], &block["resource"]["text"], &block["uri"]].into_iter().find_map(Value::as_str);
-        text.map_or_else(|| format!("[{} left out]", block["type"]), str::to_owned)
+        text.map_or_else(|| format!("[{}]", block["type"].as_str().unwrap_or_default()), str::to_owned)
     };
     let text = result["content"].as_array().into_iter().flatten().map(text_of_block).collect::<Vec<_>>().join("\n");
     match result.get("structuredContent") {
         Some(structured) if text.is_empty() => structured.to_string(),
         _ => text,
     }
+}
+
+/// A result's pictures. `content` is told of any that can't be shown.
+fn pictures_in(result: &Value, name: &str, content: &mut String) -> Vec<Picture> {
+    let blocks = result["content"].as_array().into_iter().flatten();
+    let read = blocks.filter(|block| block["type"] == "image").take(MOST_PICTURES).map(|block| {
+        let bytes =
+            BASE64_STANDARD.decode(block["data"].as_str().unwrap_or_default()).map_err(|error| error.to_string())?;
+        Picture::new(name, &bytes)
+    });
+    read.filter_map(|picture| picture.map_err(|why| *content += &format!("\n[An image is left out: {why}]")).ok())
+        .collect()
 }
 
 #[async_trait]
@@ -94,7 +109,12 @@ impl AnyTool for Remote {
 
     async fn call(&self, input: &Value, _: &str, _: &Arc<Context>) -> ToolResult {
         let result = self.request(input).await.map_err(|why| self.server.failure(&why))?;
-        let content = text::head_and_tail(&text_of(&result), LONGEST_RESULT).into_owned();
-        Ok(ToolOutput { content, is_error: result["isError"] == true, ..ToolOutput::default() })
+        let name = self.spec.name.clone();
+        let read = disk::blocking(move || {
+            let mut content = text::head_and_tail(&text_of(&result), LONGEST_RESULT).into_owned();
+            let pictures = pictures_in(&result, &name, &mut content);
+            Ok(ToolOutput { content, pictures, is_error: result["isError"] == true, ..ToolOutput::default() })
+        });
+        read.await.map_err(|error| error.to_string())
     }
 }

@@ -55,7 +55,10 @@ impl Journal {
 
     /// The call's key, and its result if an earlier run has paid for it.
     pub fn look_up(&mut self, call: &AgentCall) -> (String, Option<Value>) {
-        let content = text::digest(json!([call.prompt, call.schema, call.tools]).to_string());
+        let mut content = json!([call.prompt, call.schema, call.tools]);
+        // Version 1 keys are made with the fields in this order.
+        content.sort_all_objects();
+        let content = text::digest(content.to_string());
         let occurrence = self.occurrences.entry(content.clone()).or_default();
         *occurrence += 1;
         let key = format!("{}-{occurrence}", &content[..32]);

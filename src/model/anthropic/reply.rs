@@ -157,6 +157,8 @@ fn update_usage(usage: &mut Usage, counts: &Value) {
     ] {
         *count = counts[name].as_u64().unwrap_or(*count);
     }
+    usage.long_cache_write =
+        counts["cache_creation"]["ephemeral_1h_input_tokens"].as_u64().unwrap_or(usage.long_cache_write);
 }
 
 fn stop_reason(delta: &Value) -> Option<StopReason> {
@@ -222,7 +224,7 @@ mod tests {
                 {"type": "tool_use", "id": "a", "name": "bash", "input": {"command": "ls"}},
                 {"type": "tool_use", "id": "b", "name": "list", "input": {}},
             ]));
-            prop_assert_eq!(reply.usage, Usage { input: 5, cache_read: 7, cache_write: 0, output: 9 });
+            prop_assert_eq!(reply.usage, Usage { input: 5, cache_read: 7, output: 9, ..Usage::default() });
         }
 
         #[test]

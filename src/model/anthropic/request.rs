@@ -1,11 +1,18 @@
 //! A conversation as a Messages request, with its cache breakpoints.
 
-use std::ops::Not;
+use std::{ops::Not, time::Duration};
 
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::model::{Block, Message, Request, Role, ToolSpec, ToolUse, Wire, catalog};
+use crate::{
+    config::Effort,
+    model::{Block, Message, Request, Role, ToolSpec, Wire, catalog::Thinking, client::Target, quirk::Quirk},
+};
+
+/// The usual cache lasts five minutes. One that lasts an hour costs more to write.
+const SHORT_CACHE: Duration = Duration::from_secs(4 * 60);
+const LEAST_THINKING: u32 = 1024;
 
 #[derive(Serialize)]
 pub struct Body<'a> {
@@ -14,8 +21,8 @@ pub struct Body<'a> {
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     thinking: Option<Value>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    tools: &'a [ToolSpec],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<SentTool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     output_config: Option<OutputConfig<'a>>,
     system: [Value; 1],
@@ -23,8 +30,20 @@ pub struct Body<'a> {
 }
 
 #[derive(Serialize)]
+struct SentTool<'a> {
+    #[serde(flatten)]
+    spec: &'a ToolSpec,
+    /// Without this a long call is held back until it is whole, and the silence looks like a broken stream.
+    #[serde(skip_serializing_if = "Not::not")]
+    eager_input_streaming: bool,
+}
+
+#[derive(Serialize)]
 struct OutputConfig<'a> {
-    format: OutputFormat<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<OutputFormat<'a>>,
 }
 
 #[derive(Serialize)]
@@ -84,13 +103,10 @@ struct ImageSource<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(model: &'a str, request: &Request<'a>) -> Self {
+    pub fn new(target: &Target<'a>, request: &Request<'a>) -> Self {
         let mut system = json!({"type": "text", "text": request.system});
         let mut messages: Vec<_> = request.messages.iter().map(SentMessage::of).collect();
-        // A request without tools is asked once, and writing it to the cache would only cost more.
-        let is_agent = !request.tools.is_empty();
-        if is_agent {
-            let mark = json!({"type": "ephemeral"});
+        if let Some(mark) = cache_mark(target, request) {
             system["cache_control"] = mark.clone();
             // A breakpoint looks back 20 blocks, so the previous request's is kept for a turn that adds more.
             let ends = messages.iter_mut().rev().step_by(2).take(2).filter(|message| message.role == Role::User);
@@ -98,20 +114,46 @@ impl<'a> Body<'a> {
                 last.cache_control = Some(mark.clone());
             }
         }
-        let thinks = (is_agent || request.schema.is_some())
-            && catalog::lookup(model).is_some_and(|entry| entry.adaptive_thinking);
-        let thinking = thinks.then(|| json!({"type": "adaptive", "display": "summarized"}));
+        let streams_input = target.known.is_some() && !target.has(Quirk::NoEagerInput);
+        let tool = |spec: &'a ToolSpec| SentTool { spec, eager_input_streaming: spec.has_long_input && streams_input };
+        let effort = target.effort.filter(|_| target.known.is_none_or(|known| known.thinking == Thinking::Adaptive));
+        let format = request.schema.map(|schema| OutputFormat { schema });
         Self {
-            model,
+            model: target.model,
             max_tokens: request.max_tokens,
             stream: true,
-            thinking,
-            tools: request.tools,
-            output_config: request.schema.map(|schema| OutputConfig { format: OutputFormat { schema } }),
+            thinking: thinking(target, request),
+            tools: request.tools.iter().map(tool).collect(),
+            output_config: (effort.is_some() || format.is_some()).then_some(OutputConfig { effort, format }),
             system: [system],
             messages,
         }
     }
+}
+
+/// Claude's mark for a cache breakpoint. A request without tools is asked once, and caching it would only cost more.
+pub fn cache_mark(target: &Target<'_>, request: &Request<'_>) -> Option<Value> {
+    if request.tools.is_empty() || target.has(Quirk::NoCacheMarks) {
+        None
+    } else if request.expected_wait > SHORT_CACHE && target.has_long_cache() {
+        Some(json!({"type": "ephemeral", "ttl": "1h"}))
+    } else {
+        Some(json!({"type": "ephemeral"}))
+    }
+}
+
+/// The worker and the evaluator think. A summary needn't.
+fn thinking(target: &Target<'_>, request: &Request<'_>) -> Option<Value> {
+    let known = target.known.filter(|_| !request.tools.is_empty() || request.schema.is_some())?;
+    let budget = match (known.thinking, target.effort) {
+        (Thinking::Adaptive, _) => return Some(json!({"type": "adaptive", "display": "summarized"})),
+        (Thinking::Budgeted, Some(Effort::Medium)) => 4000,
+        (Thinking::Budgeted, Some(Effort::High)) => 16_000,
+        (Thinking::Budgeted, Some(Effort::XHigh | Effort::Max)) => 32_000,
+        _ => return None,
+    };
+    let budget = budget.min(request.max_tokens / 2);
+    (budget >= LEAST_THINKING).then(|| json!({"type": "enabled", "budget_tokens": budget}))
 }
 
 impl<'a> SentMessage<'a> {
@@ -128,7 +170,10 @@ impl<'a> SentBlock<'a> {
             Block::Image { media_type, data } => (Content::Image { source: ImageSource { media_type, data } }, None),
             Block::Thinking { replay, .. } if replay.is_foreign_to(Wire::Messages) => return None,
             Block::Thinking { thinking, replay } => (Content::Thinking { thinking }, Some(replay)),
-            Block::ToolUse(ToolUse { id, name, input, replay }) => (Content::ToolUse { id, name, input }, Some(replay)),
+            Block::ToolUse(call) => {
+                let (name, input) = call.as_written();
+                (Content::ToolUse { id: &call.id, name, input }, Some(&call.replay))
+            }
             Block::ToolResult { tool_use_id, content, is_error } => {
                 (Content::ToolResult { tool_use_id, content, is_error: *is_error }, None)
             }

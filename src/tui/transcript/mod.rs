@@ -23,7 +23,9 @@ use view::{Position, View};
 /// Past this much text the oldest quarter leaves the screen. The session log keeps it all.
 const MOST_BYTES: usize = 24 << 20;
 const CELL_BYTES: usize = 300;
-const HAVE_THEIR_OWN_CELLS: [&str; 3] = [lead_in::STILL_ACTIVE, lead_in::RAN_A_COMMAND, lead_in::REWOUND];
+/// Messages that have cells of their own, or are for the worker alone.
+const NOT_SHOWN: [&str; 5] =
+    [lead_in::STILL_ACTIVE, lead_in::RAN_A_COMMAND, lead_in::REWOUND, lead_in::REMINDER, lead_in::SURROUNDINGS];
 
 #[derive(Default)]
 pub struct Transcript {
@@ -64,7 +66,7 @@ impl Transcript {
                 self.say(Voice::User, "/goal resume");
             }
             Event::User { origin: Origin::Goal, .. } => {}
-            Event::User { text, .. } if HAVE_THEIR_OWN_CELLS.iter().any(|start| text.starts_with(start)) => {}
+            Event::User { text, .. } if NOT_SHOWN.iter().any(|start| text.starts_with(start)) => {}
             Event::User { text, .. } => self.push(Content::Note(text::head_and_tail(text, 10_000).into_owned())),
             Event::TextDelta { text } => self.stream(Voice::Reply, text),
             Event::ThinkingDelta { text } => self.stream(Voice::Thinking, text),
@@ -90,7 +92,8 @@ impl Transcript {
                 }
             }),
             Event::ToolFinished { id, output } => {
-                self.bytes += output.content.len() + output.diff.as_ref().map_or(0, String::len);
+                self.bytes +=
+                    output.content.len() + output.diff.as_ref().or(output.coloured.as_ref()).map_or(0, String::len);
                 self.update_tool(id, |state| *state = ToolState::Done(output.clone()));
             }
             Event::GoalStatus(goal) if goal.id != self.goal_id => {

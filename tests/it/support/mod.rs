@@ -1,6 +1,7 @@
 //! Runs the real binary as a user would: a cleared environment, a scratch home and a scratch repository.
 #![allow(dead_code, unused_imports, reason = "the tests and each benchmark use different parts")]
 
+mod responses;
 mod screen;
 mod server;
 
@@ -173,6 +174,12 @@ impl Rig {
         let left: usize = self.unplayed.drain(..).map(|script| script.lock().len()).sum();
         assert_eq!(left, 0, "scripted replies were left over");
         assert_eq!(self.server.record.lock().refusals, [""; 0], "the real service would have refused a request");
+    }
+
+    /// Has the server that is there now spoken to in one of OpenAI's formats.
+    pub fn speak(&mut self, provider: &str) -> &mut Self {
+        let url = format!("{}/v1", self.server.url);
+        self.set("GOALGATE_PROVIDER", provider).set("OPENAI_BASE_URL", &url)
     }
 
     /// An empty value means unset.

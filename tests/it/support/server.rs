@@ -1,4 +1,4 @@
-//! A scripted Messages server on loopback. Like the real service, it refuses a conversation that is out of order.
+//! A scripted Messages or Responses server on loopback. Like the real services, it refuses a conversation that is out of order.
 
 use std::{
     collections::HashMap,
@@ -14,6 +14,8 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+
+use super::responses;
 
 #[derive(Clone, Default)]
 pub struct Reply {
@@ -99,6 +101,7 @@ pub fn queue(replies: impl IntoIterator<Item = Reply>, afterwards: Reply) -> Rep
 
 #[derive(Clone)]
 pub struct Request {
+    pub path: String,
     pub body: Value,
     pub headers: HashMap<String, String>,
     pub bytes: usize,
@@ -118,7 +121,12 @@ impl Request {
     }
 
     pub fn last_text(&self) -> String {
-        blocks(&self.body).filter_map(|block| block["text"].as_str()).last().unwrap().to_owned()
+        blocks(&self.body)
+            .filter_map(|block| block["text"].as_str())
+            .filter(|text| !text.starts_with("[Surroundings]"))
+            .last()
+            .unwrap()
+            .to_owned()
     }
 
     /// What the harness told the evaluator.
@@ -145,6 +153,8 @@ pub struct Record {
     pub refusals: Vec<&'static str>,
     /// Set for a long run, which couldn't keep every request.
     pub forgets: bool,
+    /// What a GET of each path is answered with.
+    pub pages: HashMap<String, Reply>,
 }
 
 pub struct Server {
@@ -167,6 +177,11 @@ impl Server {
         server
     }
 
+    pub fn page(&self, path: &str, page: Reply) -> &Self {
+        self.record.lock().pages.insert(path.into(), page);
+        self
+    }
+
     pub fn requests_to(&self, model: &str) -> Vec<Request> {
         self.record.lock().requests.iter().filter(|request| request.body["model"] == model).cloned().collect()
     }
@@ -176,19 +191,37 @@ fn serve(mut stream: TcpStream, script: &Reply, record: &Mutex<Record>) -> io::R
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream.try_clone()?);
     loop {
-        let head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let mut head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let Some(path) = head.next().and_then(|line| Some(line.split([' ', '?']).nth(1)?.to_owned())) else {
+            return Ok(());
+        };
         let headers: HashMap<_, _> = head
             .filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned())))
             .collect();
-        let Some(bytes) = headers.get("content-length").and_then(|length| length.parse().ok()) else { return Ok(()) };
+        let Some(bytes) = headers.get("content-length").and_then(|length| length.parse().ok()) else {
+            let (status, headers, text) = record.lock().pages.get(&path).and_then(|page| page.raw.clone()).unwrap_or((
+                404,
+                String::new(),
+                String::new(),
+            ));
+            stream.write_all(
+                format!("HTTP/1.1 {status} Scripted\r\n{headers}content-length: {}\r\n\r\n{text}", text.len())
+                    .as_bytes(),
+            )?;
+            continue;
+        };
         let mut body = vec![0; bytes];
         reader.read_exact(&mut body)?;
         let (received, body): (_, Value) = (Instant::now(), serde_json::from_slice(&body)?);
-        // Only a Messages request has this field, and only that format's rules are enforced here.
-        let refusal = body.get("system").and_then(|_| refusal(&body));
+        let refusal = match path.rsplit('/').next() {
+            Some("messages") => refusal(&body),
+            Some("responses") => responses::refusal(&body),
+            _ => None,
+        };
+        let events = if path.ends_with("responses") { responses::events } else { events };
         record.lock().refusals.extend(refusal);
         if !record.lock().forgets {
-            record.lock().requests.push(Request { body: body.clone(), headers, bytes, received });
+            record.lock().requests.push(Request { path, body: body.clone(), headers, bytes, received });
         }
         let mut reply = refusal.map_or_else(|| script.clone(), |why| failure(400, why));
         while let Some(next) = reply.computed.take() {
@@ -310,7 +343,12 @@ pub fn speaker(request: &Value) -> String {
     match system.split_once(", a teammate") {
         _ if request["model"] == "judge" => "judge",
         Some((before, _)) => before.rsplit(' ').next().unwrap(),
-        None if items(&request["tools"]).iter().any(|tool| tool["name"] == "spawn_teammate") => "lead",
+        None if items(&request["tools"])
+            .iter()
+            .any(|tool| tool["description"].to_string().contains("spawn_teammate")) =>
+        {
+            "lead"
+        }
         None => "agent",
     }
     .to_owned()
@@ -321,6 +359,7 @@ pub fn news(request: &Value) -> String {
     items(&items(&request["messages"]).last().unwrap()["content"])
         .iter()
         .filter_map(|block| block["text"].as_str().or(block["content"].as_str()))
+        .filter(|text| !text.starts_with("[Surroundings]"))
         .collect::<Vec<_>>()
         .join("\n")
 }

@@ -61,13 +61,14 @@ pub fn for_lead(tools: &ToolRegistry, team: &Arc<Team>) {
         .add(worktree::CreateWorktree(team.clone()));
 }
 
+/// These are a teammate's daily work, so they are in each of its requests.
 pub fn for_teammate(tools: &ToolRegistry, team: &Arc<Team>) {
     tools
-        .add(tool::<teammates::SendMessage>(team))
-        .add(tool::<tasks::ListTasks>(team))
-        .add(tool::<tasks::ClaimTask>(team))
-        .add(tool::<tasks::CompleteTask>(team))
-        .add(tool::<teammates::SubmitPlan>(team));
+        .offer(Arc::new(tool::<teammates::SendMessage>(team)))
+        .offer(Arc::new(tool::<tasks::ListTasks>(team)))
+        .offer(Arc::new(tool::<tasks::ClaimTask>(team)))
+        .offer(Arc::new(tool::<tasks::CompleteTask>(team)))
+        .offer(Arc::new(tool::<teammates::SubmitPlan>(team)));
 }
 
 fn bounded(text: String, what: &str) -> Result<String, String> {

@@ -110,7 +110,7 @@ impl<'a> Panel<'a> {
         };
         if let Activity::Retrying { seconds, reason } = &summary.activity {
             let left = seconds - self.now.saturating_duration_since(self.app.activity_heard).as_secs_f64();
-            alert("↻", format!("Retrying in {:.0}s: {reason}", left.max(0.0).ceil()), WARN);
+            alert("↻", format!("Retrying in {}: {reason}", text::duration(text::seconds(left.ceil()))), WARN);
         }
         if let Activity::Replaying { changed } = &summary.activity {
             alert("↺", switched(changed), WARN);

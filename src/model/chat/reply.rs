@@ -2,9 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::request::short_name;
 use crate::model::{
-    Block, ModelError, Observer, Progress, Replay, Reply, StopReason, ToolSpec, ToolUse, Usage, Wire, http::EventStream,
+    Block, ModelError, Observer, Progress, Replay, Reply, StopReason, ToolUse, Usage, Wire, http::EventStream, items,
 };
 
 #[derive(Default)]
@@ -34,28 +33,19 @@ struct CallDraft {
     extra_content: Value,
 }
 
-pub async fn read(
-    mut events: EventStream,
-    model: &str,
-    tools: &[ToolSpec],
-    observer: &dyn Observer,
-) -> Result<Reply, ModelError> {
+pub async fn read(mut events: EventStream, model: &str, observer: &dyn Observer) -> Result<Reply, ModelError> {
     let mut draft = Draft::default();
     let stop = match draft.read(&mut events, observer).await {
         Ok(stop) => stop,
         Err(error) => return Err(ModelError { usage: draft.has_begun.then_some(draft.usage), ..error }),
     };
     events.finish().await;
-    Ok(Reply { model: model.to_owned(), stop, usage: draft.usage, content: draft.into_blocks(tools) })
+    Ok(Reply { model: model.to_owned(), stop, usage: draft.usage, content: draft.into_blocks() })
 }
 
 /// A field's text. Servers send null and `""` alike for nothing.
 fn piece(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 impl Draft {
@@ -104,9 +94,18 @@ impl Draft {
         }
         let counts = &chunk["usage"];
         if let Some(prompt) = counts["prompt_tokens"].as_u64() {
-            let cache_read = counts["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap_or(0).min(prompt);
-            let output = counts["completion_tokens"].as_u64().unwrap_or(0);
-            self.usage = Usage { input: prompt - cache_read, cache_write: 0, cache_read, output };
+            // Gemini counts its thinking only in the total.
+            let beyond_prompt = counts["total_tokens"].as_u64().unwrap_or(0).saturating_sub(prompt);
+            let output = counts["completion_tokens"].as_u64().unwrap_or(0).max(beyond_prompt);
+            // OpenRouter says what it billed, and with the user's own key what the provider did.
+            let upstream =
+                counts["cost_details"]["upstream_inference_cost"].as_f64().filter(|_| counts["is_byok"] == true);
+            let billed =
+                counts["cost"].as_f64().map(|dollars| ((dollars + upstream.unwrap_or(0.0)) * 1e6).round() as u64);
+            self.usage = Usage {
+                billed_microdollars: billed,
+                ..Usage::from_totals(prompt, &counts["prompt_tokens_details"], output)
+            };
         }
     }
 
@@ -151,7 +150,10 @@ impl Draft {
         if !part["extra_content"].is_null() {
             call.extra_content = part["extra_content"].clone();
         }
-        call.arguments += piece(&part["function"]["arguments"]).unwrap_or_default();
+        match &part["function"]["arguments"] {
+            whole @ Value::Object(_) => call.arguments = whole.to_string(),
+            more => call.arguments += piece(more).unwrap_or_default(),
+        }
     }
 
     fn stop_reason(&self) -> Result<StopReason, ModelError> {
@@ -165,7 +167,7 @@ impl Draft {
         })
     }
 
-    fn into_blocks(mut self, tools: &[ToolSpec]) -> Vec<Block> {
+    fn into_blocks(mut self) -> Vec<Block> {
         let mut replayed = Map::new();
         if !self.reasoning_details.is_empty() {
             replayed.insert("reasoning_details".into(), self.reasoning_details.into());
@@ -181,16 +183,15 @@ impl Draft {
             blocks.push(Block::text(self.text));
         }
         self.calls.sort_by_key(|call| call.index);
-        blocks.extend(self.calls.into_iter().map(|call| Block::ToolUse(call.finish(tools))));
+        blocks.extend(self.calls.into_iter().map(|call| Block::ToolUse(call.finish())));
         blocks
     }
 }
 
 impl CallDraft {
-    fn finish(self, tools: &[ToolSpec]) -> ToolUse {
+    fn finish(self) -> ToolUse {
         let id = if self.id.is_empty() { format!("call_{:016x}", fastrand::u64(..)) } else { self.id };
-        let name = tools.iter().map(|tool| &tool.name).find(|name| short_name(name) == self.name).unwrap_or(&self.name);
-        let mut call = ToolUse::new(id, name, ToolUse::parse_input(&self.arguments));
+        let mut call = ToolUse::new(id, self.name, ToolUse::parse_input(&self.arguments));
         if !self.extra_content.is_null() {
             call.replay = Replay::new(Wire::ChatCompletions, self.extra_content);
         }

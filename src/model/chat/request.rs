@@ -1,80 +1,63 @@
 //! A conversation as a chat-completions request.
 
-use std::borrow::Cow;
+use serde_json::{Value, json};
 
-use serde::Serialize;
-use serde_json::{Value, json, value::RawValue};
-
-use super::Quirk;
-use crate::{
-    model::{Block, Message, Request, Role, ToolSpec, ToolUse, Wire, text_of},
-    text,
+use crate::model::{
+    Block, Message, Request, Role, ToolSpec, ToolUse, Wire, anthropic::cache_mark, client::Target, quirk::Quirk,
+    text_of,
 };
 
-const LONGEST_NAME: usize = 64;
-
-#[derive(Serialize)]
-pub struct Body<'a> {
-    #[serde(flatten)]
-    pub fields: Value,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    response_format: Option<ResponseFormat<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename = "json_schema")]
-struct ResponseFormat<'a> {
-    json_schema: NamedSchema<'a>,
-}
-
-#[derive(Serialize)]
-struct NamedSchema<'a> {
-    name: &'static str,
-    strict: bool,
-    schema: &'a RawValue,
-}
-
-pub fn body<'a>(model: &str, request: &Request<'a>, quirks: &[Quirk]) -> Body<'a> {
+pub fn body(target: &Target<'_>, request: &Request<'_>) -> Value {
     let mut messages = vec![json!({"role": "system", "content": request.system})];
     for message in request.messages {
         match message.role {
-            Role::User => add_user_message(&mut messages, message, quirks),
-            Role::Assistant => messages.push(assistant_message(message, quirks)),
+            Role::User => add_user_message(&mut messages, message, target),
+            Role::Assistant => messages.push(assistant_message(message, target)),
         }
     }
-    let mut body = json!({"model": model, "stream": true});
-    body["messages"] = messages.into();
-    let limit = if quirks.contains(&Quirk::MaxCompletionTokens) { "max_completion_tokens" } else { "max_tokens" };
+    // Claude caches only what is marked, behind a gateway too.
+    if let Some(mark) = cache_mark(target, request).filter(|_| target.model.contains("claude")) {
+        let last = messages.len() - 1;
+        for at in [0, last] {
+            add_cache_mark(&mut messages[at]["content"], &mark);
+        }
+    }
+    let mut body = json!({"model": target.model, "stream": true});
+    let limit = if target.has(Quirk::MaxCompletionTokens) { "max_completion_tokens" } else { "max_tokens" };
     body[limit] = request.max_tokens.into();
-    if !quirks.contains(&Quirk::NoStreamOptions) {
+    if !target.has(Quirk::NoStreamOptions) {
         body["stream_options"] = json!({"include_usage": true});
+    }
+    if let Some(effort) = target.effort {
+        body["reasoning_effort"] = json!(effort);
     }
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(function).collect();
-        if quirks.contains(&Quirk::NoReasoningWithTools) {
-            body["reasoning_effort"] = "none".into();
-        }
     }
-    let format = |schema| ResponseFormat { json_schema: NamedSchema { name: "reply", strict: true, schema } };
-    Body { fields: body, response_format: request.schema.map(format) }
+    if let Some(schema) = request.schema {
+        body["response_format"] =
+            json!({"type": "json_schema", "json_schema": {"name": "reply", "strict": true, "schema": schema}});
+    }
+    body["messages"] = messages.into();
+    body
 }
 
-/// An MCP tool's name may be longer than this format allows.
-pub fn short_name(name: &str) -> Cow<'_, str> {
-    if name.len() <= LONGEST_NAME {
-        return name.into();
+fn add_cache_mark(content: &mut Value, mark: &Value) {
+    if content.is_string() {
+        *content = json!([{"type": "text", "text": content.take()}]);
     }
-    format!("{}_{}", text::head(name, LONGEST_NAME - 9), &text::digest(name)[..8]).into()
+    if let Some(last) = content.as_array_mut().and_then(|parts| parts.last_mut()) {
+        last["cache_control"] = mark.clone();
+    }
 }
 
 fn function(tool: &ToolSpec) -> Value {
-    let function =
-        json!({"name": short_name(&tool.name), "description": tool.description, "parameters": tool.input_schema});
+    let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.input_schema});
     json!({"type": "function", "function": function})
 }
 
 /// Tool results are messages of their own in this format.
-fn add_user_message(messages: &mut Vec<Value>, message: &Message, quirks: &[Quirk]) {
+fn add_user_message(messages: &mut Vec<Value>, message: &Message, target: &Target<'_>) {
     for block in &message.content {
         if let Block::ToolResult { tool_use_id, content, .. } = block {
             messages.push(json!({"role": "tool", "tool_call_id": tool_use_id, "content": content}));
@@ -86,8 +69,8 @@ fn add_user_message(messages: &mut Vec<Value>, message: &Message, quirks: &[Quir
         return;
     }
     let has_results = texts.len() + images.len() < message.content.len();
-    if has_results && quirks.contains(&Quirk::ReplyAfterResults) {
-        messages.push(assistant_message(&Message::assistant("I have the results."), quirks));
+    if has_results && target.has(Quirk::ReplyAfterResults) {
+        messages.push(assistant_message(&Message::assistant("I have the results."), target));
     }
     // Some servers take nothing but a string, so parts are sent only where they are needed.
     let content: Value = if images.is_empty() {
@@ -99,13 +82,12 @@ fn add_user_message(messages: &mut Vec<Value>, message: &Message, quirks: &[Quir
 }
 
 fn image(block: &Block) -> Option<Value> {
-    let Block::Image { media_type, data } = block else { return None };
-    Some(json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{data}")}}))
+    Some(json!({"type": "image_url", "image_url": {"url": block.data_url()?}}))
 }
 
-fn assistant_message(message: &Message, quirks: &[Quirk]) -> Value {
+fn assistant_message(message: &Message, target: &Target<'_>) -> Value {
     let mut sent = json!({"role": "assistant", "content": text_of(&message.content)});
-    if quirks.contains(&Quirk::ReasoningInEveryReply) {
+    if target.has(Quirk::ReasoningInEveryReply) {
         sent["reasoning_content"] = " ".into();
     }
     for block in &message.content {
@@ -128,7 +110,8 @@ fn assistant_message(message: &Message, quirks: &[Quirk]) -> Value {
 }
 
 fn call(call: &ToolUse) -> Value {
-    let function = json!({"name": short_name(&call.name), "arguments": call.input.to_string()});
+    let (name, input) = call.as_written();
+    let function = json!({"name": name, "arguments": input.to_string()});
     let mut sent = json!({"id": call.id, "type": "function", "function": function});
     if let Some(extra) = call.replay.fields(Wire::ChatCompletions) {
         sent["extra_content"] = extra.clone();
