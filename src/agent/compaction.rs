@@ -24,7 +24,7 @@ const NEWEST_RESULTS_KEPT: usize = 3;
 const POINTER_BYTES: usize = 300;
 
 /// Of the window: compaction starts above this, unless the conversation's own part is below the next.
-const FULL: f64 = 0.8;
+const FULL: f64 = 0.75;
 const WORTH_COMPACTING: f64 = 0.2;
 /// Of the window: what compaction aims for, and the least that it leaves the conversation.
 const TARGET: f64 = 0.5;
