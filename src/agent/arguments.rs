@@ -15,6 +15,7 @@ pub fn coerce(value: &mut Value, schema: &Value) {
         *value = parsed.unwrap_or_else(|_| value.take());
     }
     match value {
+        Value::Number(number) if wants("string") && kinds.len() == 1 => *value = number.to_string().into(),
         Value::Number(number) if wants("integer") && number.is_f64() => {
             if let Some(whole) = number.as_f64().filter(|number| number.fract() == 0.0) {
                 *value = (whole as i64).into();

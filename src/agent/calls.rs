@@ -53,7 +53,8 @@ impl Agent {
     }
 }
 
-async fn answer(
+/// Takes one call through the hooks. Returns its id and its result.
+pub async fn answer(
     call: &ToolUse,
     tools: &ToolRegistry,
     hooks: &[Arc<dyn Hook>],

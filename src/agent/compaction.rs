@@ -69,6 +69,7 @@ impl Hook for Compaction {
             self.compact(agent, focus.as_deref()).await;
             agent.context.wants_compaction.lock().take_if(|wanted| Some(&*wanted) == focus.as_ref());
         }
+        agent.measure();
         agent.context.events.emit(Event::Context { used: agent.history.tokens(), window });
         ControlFlow::Continue(())
     }

@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Events, Inbox};
+use super::{Events, Inbox, filling::Filling};
 use crate::{
     gate::WorkLog,
     protocol::Event,
@@ -31,6 +31,9 @@ pub struct Context {
     pub(crate) seen: Mutex<HashMap<PathBuf, u64>>,
     /// The focus of a compaction that is wanted now.
     pub(crate) wants_compaction: Mutex<Option<String>>,
+    pub(crate) filling: Mutex<Filling>,
+    /// Whether its commands are kept from writing to its tree.
+    pub(crate) is_read_only: AtomicBool,
     /// Cancelled once the agent is gone.
     pub(crate) gone: CancellationToken,
     tree: Mutex<Tree>,
@@ -47,6 +50,8 @@ impl Context {
             was_left_asking: false.into(),
             seen: Mutex::default(),
             wants_compaction: Mutex::default(),
+            filling: Mutex::default(),
+            is_read_only: false.into(),
             gone: CancellationToken::new(),
             tree: tree.into(),
         })

@@ -40,6 +40,8 @@ pub struct History {
 struct Tally {
     /// Of words, calls and results, which any server must read.
     text_bytes: usize,
+    /// The part of that which is results.
+    result_bytes: usize,
     images: usize,
     image_bytes: usize,
 }
@@ -47,7 +49,11 @@ struct Tally {
 impl Tally {
     fn add(&mut self, block: &Block) {
         match block {
-            Block::Text { text, .. } | Block::ToolResult { content: text, .. } => self.text_bytes += text.len(),
+            Block::Text { text, .. } => self.text_bytes += text.len(),
+            Block::ToolResult { content, .. } => {
+                self.text_bytes += content.len();
+                self.result_bytes += content.len();
+            }
             Block::ToolUse(call) => self.text_bytes += call.input.to_string().len(),
             Block::Image { data, .. } => {
                 self.images += 1;
@@ -188,7 +194,17 @@ impl History {
 
     /// An estimate of the next request's size.
     pub fn tokens(&self) -> u64 {
-        ((self.prefix_bytes + self.bytes) as f64 * self.tokens_per_byte.max(LEAST_TOKENS_PER_BYTE)) as u64
+        self.tokens_in(self.prefix_bytes + self.bytes)
+    }
+
+    pub(super) fn tokens_in(&self, bytes: usize) -> u64 {
+        (bytes as f64 * self.tokens_per_byte.max(LEAST_TOKENS_PER_BYTE)) as u64
+    }
+
+    /// Of words and calls, of results, and of all else.
+    pub(super) fn bytes_by_kind(&self) -> [usize; 3] {
+        let Tally { text_bytes, result_bytes, .. } = self.tally;
+        [text_bytes - result_bytes, result_bytes, self.bytes.saturating_sub(text_bytes)]
     }
 
     pub(super) fn bytes_in(&self, tokens: u64) -> usize {

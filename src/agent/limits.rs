@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::{Agent, Hook};
 use crate::{
     model::ToolUse,
-    protocol::{Outcome, Status, ToolOutput},
+    protocol::{Outcome, Status, ToolOutput, lead_in::REMINDER},
     text,
 };
 
@@ -112,7 +112,7 @@ impl Hook for RepeatLimit {
         }
         if self.seen.lock().take_warning() {
             let warning = format!(
-                "[Going nowhere] The same calls gave the same results {count} times. \
+                "{REMINDER} [Going nowhere] The same calls gave the same results {count} times. \
                  Change approach, or say what stops you."
             );
             agent.note(warning);

@@ -10,6 +10,7 @@ mod calls;
 mod compaction;
 mod context;
 mod events;
+mod filling;
 mod history;
 mod hook;
 mod images;
@@ -27,6 +28,7 @@ use std::{
     sync::Arc,
 };
 
+pub use calls::answer;
 pub use compaction::Compaction;
 pub use context::Context;
 pub use events::{EventQueue, Events, ProgressEmitter, ShownHelpers};
@@ -98,6 +100,15 @@ impl Agent {
     /// Its conversation so far.
     pub fn messages(&self) -> &[Message] {
         self.history.messages()
+    }
+
+    /// Another model can't use this one's thinking.
+    pub(crate) fn use_model(&mut self, model: Arc<dyn Model>, window: Arc<Window>) {
+        if model.id() != self.model.id() {
+            self.record(Event::Prefix { digest: history::VOID_PREFIX.into() });
+            self.window = window;
+        }
+        self.model = model;
     }
 
     /// Works on what is in the inbox until a hook, or the lack of one, ends the run.

@@ -1,9 +1,12 @@
 //! A reply that only looks like an ending: an empty one, or a call written as text.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use async_trait::async_trait;
-use serde_json::Value;
+use regex_lite::Regex;
 
 use super::{Hook, Stop, Stopping, ToolRegistry};
 use crate::{
@@ -24,6 +27,9 @@ const CALL_MARKS: [&str; 8] = [
     "<｜tool▁call",
 ];
 
+static JSON_CALL: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r#""(?:name|tool)"\s*:\s*"(\w+)"\s*,\s*"(?:arguments|parameters|input)""#));
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
     Empty,
@@ -32,23 +38,21 @@ pub enum Flaw {
 
 impl Flaw {
     pub(super) fn of(reply: &str, tools: &ToolRegistry) -> Option<Self> {
-        let reply = reply.trim();
-        let has_mark = reply.split('`').step_by(2).any(|prose| CALL_MARKS.iter().any(|mark| prose.contains(mark)));
+        let reply = reply.rsplit("</think>").next().unwrap_or_default().trim();
+        // A mark in a code span is being spoken of. One in a fence is being used.
+        let prose = reply.replace("```", "");
+        let has_mark = prose.split('`').step_by(2).any(|prose| CALL_MARKS.iter().any(|mark| prose.contains(mark)));
+        let is_tool = |name: &str| name == ToolUse::MORE_TOOLS || tools.find(name).is_some();
         if reply.is_empty() {
             Some(Self::Empty)
+        } else if has_mark
+            || (prose.trim_end().ends_with(['}', ']']) && JSON_CALL.captures_iter(reply).any(|call| is_tool(&call[1])))
+        {
+            Some(Self::CallAsText)
         } else {
-            ((has_mark && reply.ends_with(['>', '}', ']'])) || ends_in_json_call(reply, tools))
-                .then_some(Self::CallAsText)
+            None
         }
     }
-}
-
-fn ends_in_json_call(reply: &str, tools: &ToolRegistry) -> bool {
-    let ending = text::tail(reply.trim_end_matches('`').trim_end(), 100_000);
-    let start = if ending.starts_with('{') { 0 } else { ending.rfind("\n{").unwrap_or(0) };
-    let call: Value = serde_json::from_str(&ending[start..]).unwrap_or_default();
-    let has_input = ["arguments", "parameters", "input"].iter().any(|field| call.get(field).is_some());
-    has_input && call["name"].as_str().is_some_and(|name| name == ToolUse::MORE_TOOLS || tools.find(name).is_some())
 }
 
 /// Answers the first such reply, and makes the second an error. Under a goal, the gate answers them.

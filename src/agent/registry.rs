@@ -38,6 +38,11 @@ impl ToolRegistry {
         self
     }
 
+    /// Takes out tools that were added on demand.
+    pub fn remove(&self, is_gone: impl Fn(&str) -> bool) {
+        self.0.lock().retain(|known| known.is_offered || !is_gone(&known.spec.name));
+    }
+
     /// Those with these names, all offered.
     pub fn only(&self, names: &[String]) -> Self {
         let chosen = Self::default();
@@ -135,8 +140,14 @@ impl Registered {
             schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name))
         };
         let fields = schema["properties"].as_object().into_iter().flatten();
-        let fields: Vec<_> =
+        let mut fields: Vec<_> =
             fields.map(|(name, _)| format!("{name}{}", if is_required(name) { "" } else { "?" })).collect();
+        fields.extend(
+            ["oneOf", "anyOf", "allOf"]
+                .iter()
+                .any(|choice| schema.get(choice).is_some())
+                .then(|| "see its schema".into()),
+        );
         format!("{}({})", self.spec.name, text::list(&fields, 12))
     }
 

@@ -12,7 +12,7 @@ use std::{
 use super::{Agent, ProgressEmitter, history::VOID_PREFIX, nudge::Flaw};
 use crate::{
     model::{Block, ErrorKind, ModelError, OutputRoom, Reply, Request, StopReason, ToolSpec, ToolUse, text_of},
-    protocol::{Event, Outcome},
+    protocol::{Event, Outcome, lead_in::REMINDER},
     text,
 };
 
@@ -24,7 +24,7 @@ const MOST_SETBACKS: u32 = 3;
 const MOST_PAUSES: u32 = 10;
 
 const GO_ON_FROM_CUT: &str =
-    "[Your reply was cut at the output limit, and no call in it ran. Go on from there, in smaller pieces.]";
+    "Your reply was cut at the output limit, and no call in it ran. Go on from there, in smaller pieces.";
 const CUT_TOO_OFTEN: &str = "its reply was cut at the output limit again and again; ask for less at a time";
 
 pub enum Next {
@@ -179,7 +179,7 @@ impl Agent {
                 } else if self.turn.pauses > MOST_PAUSES {
                     Break(self.failure(format!("the server paused its turn more than {MOST_PAUSES} times in a row")))
                 } else if is_paused {
-                    self.note("[Your turn was paused. Go on.]");
+                    self.note(format!("{REMINDER} Your turn was paused. Go on."));
                     Continue(Next::AskAgain)
                 } else {
                     Continue(Next::WantsToStop)
@@ -212,7 +212,7 @@ impl Agent {
         if self.turn.cuts > 1 + MOST_CONTINUATIONS {
             return Break(self.failure(CUT_TOO_OFTEN));
         }
-        self.note(GO_ON_FROM_CUT);
+        self.note(format!("{REMINDER} {GO_ON_FROM_CUT}"));
         Continue(Next::AskAgain)
     }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Agent, Context, Hook, ToolRegistry};
 use crate::{
-    protocol::{Origin, Outcome, Status},
+    protocol::{Origin, Outcome, Status, ToolOutput},
     workspace::Tree,
 };
 
@@ -28,8 +28,12 @@ pub enum ToolSet {
     Only(Vec<String>),
 }
 
+#[async_trait]
 pub trait Spawner: Send + Sync {
     fn spawn(&self, spec: AgentSpec) -> Agent;
+
+    /// Runs a line as if this agent had called `bash` with it.
+    async fn run_as(&self, context: &Arc<Context>, line: &str) -> ToolOutput;
 }
 
 impl Agent {

@@ -44,6 +44,9 @@ Exit codes: 0 met, 4 not met or in need of review, 1 error,
 pub struct Args {
     /// Run this message or slash command, then exit
     pub prompt: Option<String>,
+    /// A separate - adds piped input to the prompt
+    #[arg(value_name = "-")]
+    pub dash: Option<String>,
     #[command(subcommand)]
     pub action: Option<Action>,
 

@@ -96,5 +96,5 @@ pub async fn run(args: &Args) -> Result<u8, Failure> {
     let session = Shown::start(AgentSession::builder(settings.clone()).models(models).options(options))?;
     let session = Shown { greeting: Some(NOTICE), ..session };
     let goal = goalgate::protocol::Command::parse(&script.goal).map_err(Failure::Usage)?;
-    present(args, &settings, session, Some(goal), Stay::UntilQuit).await.map(|ended| ended.code)
+    present(args, &settings, session, vec![goal], Stay::UntilQuit).await.map(|ended| ended.code)
 }

@@ -6,6 +6,7 @@ use goalgate::{
     config::{Dirs, Settings, Sources, Trust},
     exec::{Executor, Protection, SandboxOptions, SandboxState},
     model::{Models, probe, probe_with_tool},
+    session::inventory,
     workspace::git_version,
 };
 
@@ -29,6 +30,12 @@ pub async fn run(args: &Args) -> Result<u8, Failure> {
         Ok(settings) => {
             for notice in settings.notices() {
                 say(io::stdout(), &format!("! {notice}"));
+            }
+            for (path, taken) in inventory(settings) {
+                let name = path
+                    .strip_prefix(&sources.folder)
+                    .map_or_else(|_| sources.dirs.abbreviate(&path), |inside| inside.display().to_string());
+                say(io::stdout(), &if name.is_empty() { format!("! {taken}") } else { format!("· {name}: {taken}") });
             }
             let models = Models::from_settings(settings);
             let [workers, evaluators] = settings.describe_servers().unwrap_or_default();

@@ -11,21 +11,21 @@ use super::{Failure, args::Args, debug_log};
 use crate::{
     headless::{self, Closing, Style},
     signals::Signals,
-    tui::{self, Picked, Stay},
+    tui::{self, Next, Stay},
     view::{ReportFile, Shown},
 };
 
 pub struct Ended {
     pub code: u8,
     /// The session that the user chose to go on to.
-    pub next: Option<Picked>,
+    pub next: Option<Next>,
 }
 
 pub async fn present(
     args: &Args,
     settings: &Settings,
     mut shown: Shown,
-    first: Option<Command>,
+    first: Vec<Command>,
     stay: Stay,
 ) -> Result<Ended, Failure> {
     debug_log::direct_to(&shown.session.opening.stored.path, settings.secrets());
@@ -49,7 +49,7 @@ async fn show(
     args: &Args,
     settings: &Settings,
     shown: &mut Shown,
-    first: Option<Command>,
+    first: Vec<Command>,
     stay: Stay,
 ) -> Result<Ended, Failure> {
     let report = args.report.clone().map(ReportFile::new).transpose().map_err(Failure::Usage)?;
@@ -57,7 +57,7 @@ async fn show(
     let keys =
         tui::Keymap::new(settings.key_bindings()).map_err(|why| Failure::Usage(format!("settings.json: {why}")))?;
     let mut signals = Signals::listen()?;
-    if let Some(command) = first {
+    for command in first {
         shown.session.send(command)?;
     }
     if !args.wants_dashboard() {

@@ -4,7 +4,11 @@ use std::io;
 
 use goalgate::{config::Dirs, session::SessionDir, text};
 
-use super::{Failure, args::SessionsAction, working_folder};
+use super::{
+    Failure,
+    args::{Args, SessionsAction},
+    working_folder,
+};
 use crate::{
     headless::say,
     view::{Report, StoredView},
@@ -26,6 +30,25 @@ pub fn report(id: Option<&str>, as_json: bool) -> Result<(), Failure> {
     }
     let place = id.map_or("any of this folder's sessions".into(), |id| format!("session {id}"));
     Err(Failure::Usage(format!("there is nothing to report: no goal was set in {place}")))
+}
+
+/// One of the dashboard's own commands, given as the prompt. Some can be answered from the log.
+pub fn answer(command: &str, args: &Args) -> Result<(), Failure> {
+    let dirs = Dirs::locate()?;
+    match command {
+        "report" => report(args.resume.as_deref(), args.json),
+        "cost" => {
+            let session = match &args.resume {
+                Some(id) => SessionDir::find(&dirs, id)?,
+                None => SessionDir::latest(&dirs, &working_folder()?)?,
+            };
+            say(io::stdout(), &StoredView::read(&session)?.summary.cost());
+            Ok(())
+        }
+        _ => {
+            Err(Failure::Usage(format!("/{command} works only when typed in the dashboard; `goalgate -c` reopens it")))
+        }
+    }
 }
 
 pub fn manage(all: bool, action: Option<&SessionsAction>) -> Result<(), Failure> {

@@ -53,6 +53,21 @@ impl Dirs {
         self.projects().join(format!("{}-{}", text::head(&name, 40), &digest[..12]))
     }
 
+    /// The folders whose settings count in `folder`: its repository's root, down to itself. A repository of dotfiles
+    /// in the home folder is no project.
+    pub(crate) fn roots(&self, folder: &Path) -> Vec<PathBuf> {
+        let home = self.home.canonicalize().unwrap_or(self.home.clone());
+        let top =
+            folder.ancestors().take_while(|above| !home.starts_with(above)).find(|above| above.join(".git").exists());
+        let mut roots: Vec<_> = folder
+            .ancestors()
+            .take_while(|above| above.starts_with(top.unwrap_or(folder)))
+            .map(Path::to_owned)
+            .collect();
+        roots.reverse();
+        roots
+    }
+
     /// A path as people write it, which may start with `~`, as seen from `folder`.
     pub fn expand(&self, path: &Path, folder: &Path) -> PathBuf {
         path.strip_prefix("~").map_or_else(|_| folder.join(path), |rest| self.home.join(rest))

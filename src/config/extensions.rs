@@ -57,6 +57,9 @@ pub struct HookCommand {
     /// The settings file that it came from.
     #[serde(skip)]
     pub file: String,
+    /// The folder whose settings those are.
+    #[serde(skip)]
+    pub root: PathBuf,
     /// The project's files that it runs, with their digests when the settings were read.
     #[serde(skip)]
     pub scripts: Vec<(PathBuf, String)>,
@@ -69,8 +72,9 @@ fn digest_of(script: &Path) -> String {
 }
 
 impl HookCommand {
-    /// A file that a hook only reads or appends to, such as a log, is no script.
-    pub(super) fn note_scripts(&mut self, project: &Path) -> String {
+    /// Notes its scripts as they now are. A file that a hook only reads or appends to, such as a log, is no script.
+    pub(super) fn place_in(&mut self, project: &Path) -> String {
+        project.clone_into(&mut self.root);
         let words = shlex::split(&self.command).into_iter().chain(self.args.clone()).flatten();
         let place = |word: String| {
             let word = word.replace("${CLAUDE_PROJECT_DIR}", ".").replace("$CLAUDE_PROJECT_DIR", ".");
@@ -87,9 +91,9 @@ impl HookCommand {
     }
 
     /// A script that is no longer as it was, in the project or in the worktree that the hook would run in.
-    pub fn changed_script(&self, project: &Path, folder: &Path) -> Option<&Path> {
+    pub fn changed_script(&self, folder: &Path) -> Option<&Path> {
         let has_changed = |(path, digest): &&(PathBuf, String)| {
-            let copy = folder.join(path.strip_prefix(project).unwrap_or(path));
+            let copy = folder.join(path.strip_prefix(&self.root).unwrap_or(path));
             digest_of(path) != *digest || (copy.exists() && digest_of(&copy) != *digest)
         };
         self.scripts.iter().find(has_changed).map(|(path, _)| path.as_path())
@@ -112,7 +116,8 @@ pub enum Matcher {
     #[default]
     All,
     Names(Vec<String>),
-    Pattern(regex_lite::Regex),
+    /// It is written for JavaScript, which has look-ahead.
+    Pattern(fancy_regex::Regex),
 }
 
 impl TryFrom<String> for Matcher {
@@ -135,7 +140,7 @@ impl TryFrom<String> for Matcher {
                 Self::Names(text.split(['|', ',']).map(|name| name.trim().to_owned()).collect())
             }
             _ => Self::Pattern(
-                regex_lite::Regex::new(&text)
+                fancy_regex::Regex::new(&text)
                     .map_err(|error| format!("the matcher `{text}` can't be read: {error}"))?,
             ),
         })
@@ -147,7 +152,7 @@ impl Matcher {
         match self {
             Self::All => true,
             Self::Names(names) => names.iter().any(|name| name.eq_ignore_ascii_case(tool)),
-            Self::Pattern(pattern) => pattern.is_match(tool),
+            Self::Pattern(pattern) => pattern.is_match(tool).unwrap_or(true),
         }
     }
 }
@@ -159,10 +164,13 @@ pub struct McpServer {
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub command: String,
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, String>,
+    pub args: Vec<Scalar>,
+    pub env: BTreeMap<String, Scalar>,
     pub url: String,
-    pub headers: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, Scalar>,
+    /// Where it runs.
+    #[serde(skip)]
+    pub root: PathBuf,
     /// Milliseconds for one call.
     pub timeout: Option<u64>,
 }
@@ -170,8 +178,22 @@ pub struct McpServer {
 impl McpServer {
     /// All that trusting it would run or send.
     pub fn describe(&self) -> String {
-        let settings = self.env.iter().chain(&self.headers).map(|(name, value)| format!("{name}={value}"));
-        let parts: Vec<_> = settings.chain([self.command.clone(), self.url.clone()]).chain(self.args.clone()).collect();
+        let settings = self.env.iter().chain(&self.headers).map(|(name, value)| format!("{name}={}", value.0));
+        let parts: Vec<_> = settings
+            .chain([self.command.clone(), self.url.clone()])
+            .chain(self.args.iter().map(|word| word.0.clone()))
+            .collect();
         text::one_line(&parts.join(" "))
+    }
+}
+
+/// A string, or a number or a boolean written in its place.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "serde_json::Value")]
+pub struct Scalar(pub String);
+
+impl From<serde_json::Value> for Scalar {
+    fn from(value: serde_json::Value) -> Self {
+        Self(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }
 }

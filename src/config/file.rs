@@ -5,11 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use jsonc_parser::ParseOptions;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     ConfigError,
     extensions::{HookGroup, HookPoint, McpServer},
+    foreign,
 };
 use crate::{disk, text};
 
@@ -30,9 +32,39 @@ pub struct SettingsFile {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PermissionRules {
-    pub deny: Vec<String>,
-    pub ask: Vec<String>,
-    pub allow: Vec<String>,
+    pub deny: Vec<RuleText>,
+    pub ask: Vec<RuleText>,
+    pub allow: Vec<RuleText>,
+}
+
+/// A permission rule as it was written.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub struct RuleText {
+    pub text: String,
+    /// The folder that its paths start from, if that is above the working folder.
+    pub root: Option<PathBuf>,
+    /// Whether it is from another tool's file, and so must never stop goalgate.
+    pub is_foreign: bool,
+}
+
+impl From<String> for RuleText {
+    fn from(text: String) -> Self {
+        Self { text, root: None, is_foreign: false }
+    }
+}
+
+impl RuleText {
+    pub(super) fn foreign(text: String) -> Self {
+        Self { is_foreign: true, ..text.into() }
+    }
+}
+
+/// JSON as people write it, with comments and trailing commas. An empty text is an empty object.
+pub(super) fn parse_json<T: DeserializeOwned + Default>(content: &str) -> Result<T, String> {
+    let options = ParseOptions { allow_loose_object_property_names: false, ..ParseOptions::default() };
+    let parsed: Option<T> = jsonc_parser::parse_to_serde_value(content, &options).map_err(|error| error.to_string())?;
+    Ok(parsed.unwrap_or_default())
 }
 
 /// US dollars for a million tokens.
@@ -44,17 +76,6 @@ pub struct Price {
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
     pub long_cache_write: Option<f64>,
-}
-
-/// A JSON file and its text. A file that can't be read is an error: it may hold a deny rule.
-fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<(T, String), ConfigError> {
-    let content = disk::read_optional(path).map_err(|error| ConfigError::file(path, error))?.unwrap_or_default();
-    if content.trim().is_empty() {
-        return Ok((T::default(), content));
-    }
-    let parsed =
-        serde_json::from_str(&content).map_err(|error| ConfigError::file(path, format!("{error}; fix the file")))?;
-    Ok((parsed, content))
 }
 
 /// The scripts in a `workflows` folder, by name.
@@ -71,9 +92,17 @@ pub fn read_workflows(folder: &Path) -> Result<BTreeMap<String, String>, ConfigE
 }
 
 impl SettingsFile {
-    /// The file and its text. Hooks that goalgate can't run are taken out, and `notices` says so.
+    /// The file and its text. One of goalgate's own that can't be read is an error: it may hold a deny rule.
     pub fn read(path: &Path, notices: &mut Vec<String>) -> Result<(Self, String), ConfigError> {
-        let (mut file, content) = read_json::<Self>(path)?;
+        let (mut file, content) = if path.ends_with(".mcp.json")
+            || path.parent().is_some_and(|folder| folder.ends_with(".claude"))
+        {
+            foreign::read(path, notices)
+        } else {
+            let content =
+                disk::read_optional(path).map_err(|error| ConfigError::file(path, error))?.unwrap_or_default();
+            (parse_json(&content).map_err(|error| ConfigError::file(path, format!("{error}; fix the file")))?, content)
+        };
         let is_known = |name: &str| HookPoint::ALL.iter().any(|point| point.name() == name);
         let mut skipped: Vec<_> = file.hooks.extract_if(.., |name, _| !is_known(name)).map(|(name, _)| name).collect();
         for group in file.hooks.values_mut().flatten() {
@@ -91,15 +120,41 @@ impl SettingsFile {
         Ok((file, content))
     }
 
-    /// Notes the project's files that each hook runs, as they are now. Returns all their digests.
-    pub fn note_hook_scripts(&mut self, project: &Path) -> String {
+    /// Has its paths, hooks and servers start from `root`. Returns the digests of the scripts there that its hooks run.
+    pub fn place_in(&mut self, root: &Path, working_folder: &Path) -> String {
+        if root != working_folder {
+            let PermissionRules { deny, ask, allow } = &mut self.permissions;
+            for rule in [deny, ask, allow].into_iter().flatten() {
+                rule.root = Some(root.to_owned());
+            }
+            for path in self.allow_write.iter_mut().chain(&mut self.allow_read).filter(|path| !path.starts_with("~")) {
+                *path = root.join(&path);
+            }
+        }
+        for server in self.mcp_servers.values_mut() {
+            server.root = root.to_owned();
+        }
         let hooks = self.hooks.values_mut().flatten().flat_map(|group| &mut group.hooks);
-        hooks.map(|hook| hook.note_scripts(project)).collect()
+        hooks.map(|hook| hook.place_in(root)).collect()
+    }
+
+    /// What it holds, in a few words.
+    pub fn contents(&self) -> String {
+        let counts = [
+            (self.permissions.deny.len(), "deny rule"),
+            (self.permissions.ask.len(), "ask rule"),
+            (self.permissions.allow.len(), "allow rule"),
+            (self.hooks.values().flatten().map(|group| group.hooks.len()).sum(), "hook"),
+            (self.mcp_servers.len(), "MCP server"),
+        ];
+        let held: Vec<_> =
+            counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| text::count(count, what)).collect();
+        if held.is_empty() { "no rules, hooks or servers".into() } else { held.join(", ") }
     }
 
     /// What in a project's file needs trust.
     pub fn loosenings(&self) -> Vec<String> {
-        let allowed = self.permissions.allow.iter().map(|rule| format!("allow {rule} without asking"));
+        let allowed = self.permissions.allow.iter().map(|rule| format!("allow {} without asking", rule.text));
         let writable = self.allow_write.iter().map(|path| format!("let commands write to {}", path.display()));
         let readable = self.allow_read.iter().map(|path| format!("let commands read {}", path.display()));
         let priced = self.prices.keys().map(|model| format!("set the price of {model}"));

@@ -5,6 +5,7 @@ mod effort;
 mod endpoint;
 mod extensions;
 mod file;
+mod foreign;
 mod secrets;
 mod sources;
 mod trust;
@@ -21,7 +22,7 @@ pub use effort::Effort;
 pub(crate) use endpoint::Endpoint;
 pub use endpoint::Provider;
 pub(crate) use extensions::{HookCommand, HookGroup, HookPoint, Matcher, McpServer, OnFailure};
-pub(crate) use file::{Price, SettingsFile};
+pub(crate) use file::{Price, RuleText, SettingsFile};
 pub(crate) use secrets::MASK;
 pub use secrets::Secrets;
 pub use sources::Sources;
@@ -76,6 +77,10 @@ pub(crate) struct ModelChoices {
 #[derive(Clone)]
 pub struct Settings {
     pub(crate) folder: PathBuf,
+    /// The folders whose files count: the repository's root, down to the working folder.
+    pub(crate) roots: Vec<PathBuf>,
+    /// Each settings file, and what was taken from it.
+    pub(crate) files_read: Vec<(PathBuf, String)>,
     pub(crate) dirs: Dirs,
     pub(crate) models: Option<ModelChoices>,
     pub(crate) max_turns: Option<u32>,

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::disk::{self, is_dotenv};
 
-const PROJECT_FILES: [&str; 2] = [".goalgate/settings.json", ".mcp.json"];
+const PROJECT_FILES: [&str; 4] =
+    [".claude/settings.json", ".claude/settings.local.json", ".goalgate/settings.json", ".mcp.json"];
 const PROJECT_WORKFLOWS: &str = ".goalgate/workflows";
 
 /// What the sources say, before trust is taken into account.
@@ -33,10 +34,32 @@ pub struct Sources {
 struct Files {
     user: SettingsFile,
     user_workflows: BTreeMap<String, String>,
-    project: Vec<(&'static str, SettingsFile)>,
-    project_workflows: BTreeMap<String, String>,
+    /// Each by its path from the working folder.
+    project: Vec<(String, SettingsFile)>,
+    project_workflows: Vec<(String, BTreeMap<String, String>)>,
     grants: Vec<Grant>,
     notices: Vec<String>,
+}
+
+impl Files {
+    fn read_project(&mut self, root: &Path, folder: &Path) -> Result<(), ConfigError> {
+        let up = "../".repeat(folder.strip_prefix(root).map_or(0, |down| down.iter().count()));
+        for name in PROJECT_FILES {
+            let (mut file, content) = SettingsFile::read(&root.join(name), &mut self.notices)?;
+            let scripts = file.place_in(root, folder);
+            self.grants.push(
+                Grant::new(name, &content, file.loosenings(), IfUntrusted::Skip).with_scripts(&scripts).found_at(&up),
+            );
+            self.project.extend((!content.is_empty()).then(|| (format!("{up}{name}"), file)));
+        }
+        let workflows = file::read_workflows(&root.join(PROJECT_WORKFLOWS))?;
+        let offers =
+            workflows.keys().map(|name| format!("offer the workflow {name}.js, which can start agents")).collect();
+        let scripts = serde_json::json!(workflows).to_string();
+        self.grants.push(Grant::new(PROJECT_WORKFLOWS, &scripts, offers, IfUntrusted::Skip).found_at(&up));
+        self.project_workflows.push((format!("{up}{PROJECT_WORKFLOWS}"), workflows));
+        Ok(())
+    }
 }
 
 impl Sources {
@@ -45,19 +68,11 @@ impl Sources {
         let folder = folder.canonicalize().map_err(|error| ConfigError::file(folder, error))?;
         let mut files = Files::default();
         files.user = SettingsFile::read(&dirs.config.join("settings.json"), &mut files.notices)?.0;
-        files.user.note_hook_scripts(&folder);
+        files.user.place_in(&folder, &folder);
         files.user_workflows = file::read_workflows(&dirs.config.join("workflows"))?;
-        for name in PROJECT_FILES {
-            let (mut file, content) = SettingsFile::read(&folder.join(name), &mut files.notices)?;
-            let scripts = file.note_hook_scripts(&folder);
-            files.grants.push(Grant::new(name, &content, file.loosenings(), IfUntrusted::Skip).with_scripts(&scripts));
-            files.project.push((name, file));
+        for root in dirs.roots(&folder) {
+            files.read_project(&root, &folder)?;
         }
-        files.project_workflows = file::read_workflows(&folder.join(PROJECT_WORKFLOWS))?;
-        let offer = |name| format!("offer the workflow {name}.js, which can start agents");
-        let offers = files.project_workflows.keys().map(offer).collect();
-        let scripts = serde_json::json!(files.project_workflows).to_string();
-        files.grants.push(Grant::new(PROJECT_WORKFLOWS, &scripts, offers, IfUntrusted::Skip));
         files.grants.retain(|grant| !grant.effects.is_empty());
         Ok(Self { variables: Variables::load(&folder, &dirs)?, files, folder, dirs })
     }
@@ -169,11 +184,15 @@ impl Sources {
         let is_trusted = |name: &str| !untrusted.iter().any(|file| file == name);
         let mut file = self.files.user.clone();
         let mut workflows = self.files.user_workflows.clone();
+        let mut files_read = Vec::new();
         for (name, project) in self.files.project.iter().cloned() {
-            file.merge(if is_trusted(name) { project } else { project.tightenings() });
+            let (taken, remark) =
+                if is_trusted(&name) { (project, "") } else { (project.tightenings(), "; the rest needs trust") };
+            files_read.push((self.folder.join(name), taken.contents() + remark));
+            file.merge(taken);
         }
-        if is_trusted(PROJECT_WORKFLOWS) {
-            workflows.extend(self.files.project_workflows.clone());
+        for (_, found) in self.files.project_workflows.iter().filter(|(name, _)| is_trusted(name)) {
+            workflows.extend(found.clone());
         }
         let skipped = untrusted.iter().map(|file| {
             format!("{file} would loosen the rules or run code; that part is skipped until you run `goalgate trust`.")
@@ -184,12 +203,15 @@ impl Sources {
         let passed = variables.text("GOALGATE_PASS_ENV").unwrap_or_default();
         let passed: Vec<_> = passed.split([',', ' ']).collect();
         let secrets = self.secrets();
-        for file in disk::entries(&self.folder).filter(|file| is_dotenv(&file.file_name())) {
+        let roots = self.dirs.roots(&self.folder);
+        for file in roots.iter().flat_map(|root| disk::entries(root)).filter(|file| is_dotenv(&file.file_name())) {
             secrets.learn_from(&file.path());
         }
         Ok(Settings {
             secret_variables: secrets::variables_to_withhold(&passed, [&self.dirs.home, &self.folder]),
             folder: self.folder.clone(),
+            roots,
+            files_read,
             dirs: self.dirs.clone(),
             models: None,
             max_turns: variables.number("MAX_TURNS", 0, "a whole number, or 0 for no limit")?.filter(|&n| n > 0),

@@ -35,6 +35,11 @@ impl Grant {
         Self { file: file.to_owned(), effects, if_untrusted, with_scripts: digest.clone(), digest }
     }
 
+    /// Its digest stays the same, so that what is trusted at a repository's root is trusted below it.
+    pub(super) fn found_at(self, prefix: &str) -> Self {
+        Self { file: format!("{prefix}{}", self.file), ..self }
+    }
+
     pub(super) fn with_scripts(self, digests: &str) -> Self {
         if digests.is_empty() {
             self
@@ -57,9 +62,14 @@ pub struct Trust {
 }
 
 impl Trust {
-    /// What is on record for this folder.
+    /// What is on record for this folder, and for those above it in its repository.
     pub fn load(folder: &Path, dirs: &Dirs) -> Result<Self, ConfigError> {
-        let path = dirs.project(folder).join("trust.json");
+        let file_of = |folder: &Path| dirs.project(folder).join("trust.json");
+        let recorded: Result<Vec<_>, _> = dirs.roots(folder).iter().map(|root| Self::read(file_of(root))).collect();
+        Ok(Self { path: file_of(folder), digests: recorded?.concat() })
+    }
+
+    fn read(path: PathBuf) -> Result<Vec<String>, ConfigError> {
         let content = disk::read_optional(&path).map_err(|error| ConfigError::file(&path, error))?;
         let record: Record = match content {
             Some(content) => serde_json::from_str(&content)
@@ -69,7 +79,7 @@ impl Trust {
         if record.version > VERSION {
             return Err(ConfigError::file(&path, "written by a newer goalgate; upgrade to read it"));
         }
-        Ok(Self { path, digests: record.digests })
+        Ok(record.digests)
     }
 
     /// Whether it is trusted as it is now.

@@ -51,7 +51,7 @@ pub enum Source {
     Flag,
     /// The process's environment.
     Environment,
-    /// `.env` in the working folder.
+    /// `.env` in the working folder, or above it in its repository.
     Project,
     /// `.env` in the config folder.
     User,
@@ -101,7 +101,8 @@ impl Variables {
         for name in names() {
             variables.set(Source::Environment, name, &std::env::var_os(name).unwrap_or_default().to_string_lossy());
         }
-        for (source, path) in [(Source::Project, folder.join(".env")), (Source::User, dirs.config.join(".env"))] {
+        let projects = dirs.roots(folder).into_iter().map(|root| (Source::Project, root.join(".env")));
+        for (source, path) in projects.chain([(Source::User, dirs.config.join(".env"))]) {
             let content = disk::read_optional(&path).map_err(|error| ConfigError::file(&path, error))?;
             variables.read_dotenv(source, &content.unwrap_or_default()).map_err(|why| ConfigError::file(&path, why))?;
         }

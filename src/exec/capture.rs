@@ -121,20 +121,20 @@ impl Capture {
     }
 
     /// The end of it as a terminal would leave it, with its colours.
-    pub fn settled_tail(&self, characters: usize) -> &str {
-        text::tail(self.settled.ends().1, characters)
+    pub fn settled_tail(&self, characters: usize) -> String {
+        text::tail(&self.settled.ends().1, characters).to_owned()
     }
 
     /// For a model: as a terminal would leave it, but with no colours. A first line says if the middle is cut.
     pub fn report(&self) -> String {
         let (head, tail) = self.settled.ends();
-        self.both_ends(&text::without_escapes(head), &text::without_escapes(tail))
+        self.both_ends(&text::without_escapes(head), &text::without_escapes(&tail))
     }
 
     /// The same for people, if it has colours.
     pub fn coloured_report(&self) -> Option<String> {
         let (head, tail) = self.settled.ends();
-        tail.contains('\x1b').then(|| self.both_ends(head, tail))
+        tail.contains('\x1b').then(|| self.both_ends(head, &tail))
     }
 
     fn both_ends(&self, head: &str, tail: &str) -> String {

@@ -1,6 +1,7 @@
 //! Running commands, and confining them.
 
 mod capture;
+mod piped;
 mod planted;
 pub(crate) mod process;
 mod sandbox;
@@ -18,6 +19,7 @@ use std::{
 
 pub(crate) use capture::Capture;
 use parking_lot::Mutex;
+pub(crate) use piped::{Piped, StderrTail};
 use planted::Watch;
 pub(crate) use sandbox::Sandbox;
 pub use sandbox::{Protection, SandboxOptions, SandboxState};
@@ -49,6 +51,8 @@ pub struct Executor {
 pub enum Confinement {
     /// It does, if it is on.
     Sandboxed,
+    /// The same, and the command can't write to its own folder either.
+    ReadOnly,
     /// It doesn't.
     Free,
 }
@@ -175,13 +179,15 @@ impl Executor {
         tracing::debug!(?confinement, folder = %folder.display(), "run: {line}");
         let (reader, writer) = io::pipe()?;
         let mut command = match confinement {
-            Confinement::Sandboxed => self.placed(self.sandbox.launch("bash", folder)?, folder),
+            Confinement::Sandboxed | Confinement::ReadOnly => {
+                self.placed(self.sandbox.launch("bash", folder, confinement)?, folder)
+            }
             Confinement::Free => self.program("bash", folder),
         };
         command.arg("-c").arg(line).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         command.envs([("PAGER", "cat"), ("GIT_PAGER", "cat"), ("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")]);
         command.envs(variables.iter().cloned());
-        if confinement == Confinement::Sandboxed {
+        if confinement != Confinement::Free {
             process::mark_as_ours(&mut command);
             for name in &self.secret_variables {
                 command.env_remove(name);

@@ -1,5 +1,9 @@
 //! Output as a terminal would leave it: a line that is drawn again keeps only its last drawing. Colours stay.
 
+use std::{borrow::Cow, mem};
+
+use crate::text;
+
 /// Longer than any code that matters here.
 const LONGEST_CODE: usize = 12;
 
@@ -14,11 +18,23 @@ pub struct Settled {
     unread: String,
     /// Whether the cursor is back at the start of the last line, so that what comes next replaces it.
     has_returned: bool,
+    /// The colours that were set since, which belong to what comes next.
+    next_colours: String,
+    /// The lines under the cursor, nearest last. Each stays unless it is drawn again.
+    below: Vec<String>,
 }
 
 impl Settled {
     pub fn new(kept: usize) -> Self {
-        Self { head: String::new(), tail: String::new(), kept, unread: String::new(), has_returned: false }
+        Self {
+            head: String::new(),
+            tail: String::new(),
+            kept,
+            unread: String::new(),
+            has_returned: false,
+            next_colours: String::new(),
+            below: Vec::new(),
+        }
     }
 
     pub fn push(&mut self, more: &str) {
@@ -26,7 +42,7 @@ impl Settled {
         let mut rest = if self.unread.is_empty() {
             more
         } else {
-            joined = std::mem::take(&mut self.unread) + more;
+            joined = mem::take(&mut self.unread) + more;
             &joined
         };
         while let Some(at) = memchr::memchr3(b'\r', b'\x08', b'\x1b', rest.as_bytes()) {
@@ -44,11 +60,33 @@ impl Settled {
         }
     }
 
-    fn write(&mut self, text: &str) {
-        if !text.is_empty() && std::mem::take(&mut self.has_returned) && !text.starts_with('\n') {
+    fn write(&mut self, mut text: &str) {
+        while !self.below.is_empty()
+            && let Some((line, rest)) = text.split_once('\n')
+        {
+            self.draw(line);
+            self.move_down();
+            text = rest;
+        }
+        self.draw(text);
+    }
+
+    fn draw(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        // A return before one of these is the end of a CRLF file's line, quoted or pasted into another.
+        if mem::take(&mut self.has_returned) && !text.starts_with(['\n', '\t', '"', '\'', ',', ';']) {
             self.clear_line();
         }
+        self.tail += &mem::take(&mut self.next_colours);
         self.tail += text;
+    }
+
+    fn move_down(&mut self) {
+        self.tail.push('\n');
+        self.tail += &self.below.pop().unwrap_or_default();
+        self.has_returned = true;
     }
 
     fn clear_line(&mut self) {
@@ -81,25 +119,36 @@ impl Settled {
 
     fn obey_code(&mut self, code: &str) {
         let (number, action) = code[2..].split_at(code.len() - 3);
+        let count = usize::from(number.parse().unwrap_or(1u8).max(1));
         match (action, number) {
             ("A" | "F", _) => {
-                for _ in 0..number.parse().unwrap_or(1u8).max(1) {
-                    self.tail.truncate(self.tail.rfind('\n').unwrap_or(0));
+                for _ in 0..count {
+                    if let Some(end) = self.tail.rfind('\n') {
+                        self.below.push(self.tail.split_off(end)[1..].to_owned());
+                    }
                 }
                 self.has_returned = true;
+            }
+            ("B" | "E", _) => (0..count.min(self.below.len())).for_each(|_| self.move_down()),
+            ("J", "" | "0") => {
+                self.below.clear();
+                self.obey_code("\x1b[K");
             }
             ("G", "" | "0" | "1") => self.has_returned = true,
             ("K", "2") => self.clear_line(),
             ("K", _) if self.has_returned => self.clear_line(),
-            ("m", _) if self.has_returned && !matches!(number, "" | "0") => self.write(code),
+            ("m", _) if self.has_returned => {
+                self.next_colours = text::tail(&self.next_colours, LONGEST_CODE * 4).to_owned() + code;
+            }
             ("m", _) => self.tail += code,
             _ => {}
         }
     }
 
     /// The start, if the middle has been dropped, and the end.
-    pub fn ends(&self) -> (&str, &str) {
-        (&self.head, &self.tail)
+    pub fn ends(&self) -> (&str, Cow<'_, str>) {
+        let below: String = self.below.iter().rev().map(|line| format!("\n{line}")).collect();
+        (&self.head, if below.is_empty() { Cow::from(&self.tail) } else { Cow::from(self.tail.clone() + &below) })
     }
 }
 
@@ -108,35 +157,36 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::text;
 
     fn settle(text: &str, chunk: usize) -> String {
         let mut settled = Settled::new(1000);
         for piece in text.chars().collect::<Vec<_>>().chunks(chunk) {
             settled.push(&String::from_iter(piece));
         }
-        text::without_escapes(settled.ends().1).into_owned()
+        text::without_escapes(&settled.ends().1).into_owned()
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(64))]
+            #![proptest_config(crate::testing::seeded(64))]
 
-        #[test]
-        fn only_the_last_frame_is_left_however_it_is_split(chunk in 1usize..30) {
-            for (printed, left) in [
-                ("note\n\r\x1b[32m1/2\x1b[0m\r\x1b[32m2/2\x1b[0m\nend", "note\n2/2\nend"),
-                ("one\r\ntwo\r\r\nthree\r\x1b[0m\n", "one\ntwo\nthree\n"),
-                ("a 1%\nb 1%\n\x1b[2A\x1b[2Ka 9%\n\x1b[2Kb 9%\n", "a 9%\nb 9%\n"),
-                ("wait |\x08/\x08ok\nspin\r\x1b[Kdone", "wait ok\ndone"),
-                ("\x1b[38;2;100;100;100m好\x1b]8;;http://x\x1b\\link", "好link"),
-            ] {
-                prop_assert_eq!(settle(printed, chunk), left);
+            #[test]
+            fn only_the_last_frame_is_left_however_it_is_split(chunk in 1usize..30) {
+                for (printed, left) in [
+                    ("note\n\r\x1b[32m1/2\x1b[0m\r\x1b[32m2/2\x1b[0m\nend", "note\n2/2\nend"),
+                    ("one\r\ntwo\r\r\nthree\r\x1b[0m\n", "one\ntwo\nthree\n"),
+                    ("a 1%\nb 1%\n\x1b[2A\x1b[2Ka 9%\n\x1b[2Kb 9%\n", "a 9%\nb 9%\n"),
+                    ("a 1%\nb FAILED\n\x1b[2A\x1b[2Ka done\x1b[2Bend", "a done\nb FAILED\nend"),
+    ("FAIL\r\x1b[1m\x1b[0m\na,1\r\tb", "FAIL\na,1\tb"),
+    ("wait |\x08/\x08ok\nspin\r\x1b[Kdone", "wait ok\ndone"),
+                    ("\x1b[38;2;100;100;100m好\x1b]8;;http://x\x1b\\link", "好link"),
+                ] {
+                    prop_assert_eq!(settle(printed, chunk), left);
+                }
+            }
+
+            #[test]
+            fn no_bytes_upset_it(text in "[\\x1b\\[\r\n\\x08AKm;2好a]{0,60}", chunk in 1usize..9) {
+                prop_assert!(!settle(&text, chunk).contains('\x1b'));
             }
         }
-
-        #[test]
-        fn no_bytes_upset_it(text in "[\\x1b\\[\r\n\\x08AKm;2好a]{0,60}", chunk in 1usize..9) {
-            prop_assert!(!settle(&text, chunk).contains('\x1b'));
-        }
-    }
 }

@@ -28,6 +28,8 @@ impl Gate {
 
     /// Runs the active goal's baseline, unless it has been tried or the work has begun.
     pub(crate) async fn take_baseline(&self) {
+        // A failure here comes up again at the round, which then can't pass.
+        let _ = self.catch_up_with_edit().await;
         let Some(goal) = self.active().filter(|goal| !goal.terms.no_baseline && !self.work.lock().has_begun) else {
             return;
         };
@@ -90,7 +92,8 @@ impl Gate {
 
     /// What the worker is told of the baseline.
     pub(crate) fn baseline_in_words(&self, goal: &GoalState) -> String {
-        let results = self.tracker_of(goal).record.read(|record| record.baseline.clone()).unwrap_or_default();
+        let mut results = self.tracker_of(goal).record.read(|record| record.baseline.clone()).unwrap_or_default();
+        results.retain(|result| goal.terms.checks.contains(&result.command));
         let mut words = String::new();
         for result in &results {
             let _ = write!(words, "\n\nBefore any work, `{}` gave {}.", result.command, result.summary());

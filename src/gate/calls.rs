@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    CommandRunning, Gate, GateError, News, Tracker, by_hand, candidates, found, runners, tracker::TrackedFiles,
+    CommandRunning, Gate, GateError, News, Permit, Tracker, by_hand, candidates, found, runners, tracker::TrackedFiles,
 };
 use crate::{
     goal::{CheckResult, GoalState},
@@ -92,7 +92,22 @@ impl Gate {
             tracker.record.change(|record| record.by_hand.close());
         }
         for ending in endings {
+            if goal.terms.checks.is_empty() {
+                self.suggest_if_mended(&ending);
+            }
             self.learn_from(ending, &goal, &tracker).await;
+        }
+    }
+
+    /// A command that the work has turned from failing to passing is likely what the goal is about.
+    fn suggest_if_mended(&self, run: &CheckResult) {
+        if !run.passed() {
+            self.state.lock().failing.insert(run.command.clone());
+        } else if self.state.lock().failing.remove(&run.command)
+            && found::could_be_a_check(&run.command, self.root())
+            && self.host.rule_on(&run.command) == Permit::Allow
+        {
+            self.host.hear(News::Suggestion(run.command.clone()));
         }
     }
 

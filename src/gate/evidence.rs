@@ -38,6 +38,7 @@ impl Gate {
     ) -> Result<Evidence, Decision> {
         let mut goal = self.goal().unwrap_or_default();
         self.require_folder()?;
+        self.catch_up_with_edit().await?;
         self.host.hear(News::Checking);
         let users = tracker.compare_protected(|protected| protected.ask_about_users_changes()).await?;
         if !users.is_empty() {

@@ -184,6 +184,17 @@ pub fn whole_suites(line: &str, root: &Path) -> Vec<(CheckKind, String)> {
     suites
 }
 
+/// Whether a line's exit code is its own, and running it again and again would change nothing.
+pub fn could_be_a_check(line: &str, root: &Path) -> bool {
+    const CHORES: [&str; 10] = ["ls", "cat", "which", "git", "mkdir", "mv", "cp", "rm", "install", "add"];
+    let script = Script::parse(line);
+    let is_chore = |command: &SimpleCommand| {
+        [command.program()].into_iter().chain(command.arguments().take(1)).any(|word| CHORES.contains(&word))
+    };
+    let writes = script.written_by_hand(root).iter().any(|path| path.starts_with(root));
+    !line.contains('\n') && !script.has_pipeline && !writes && !script.commands.iter().any(is_chore)
+}
+
 /// Why this result shows a command to be no check at all.
 pub fn uselessness(result: &CheckResult) -> Option<&'static str> {
     // Python says `No module named pytest` of a runner, and quotes the name in an import that fails.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use crate::{
-    goal::{CheckResult, GoalState, Round, Spent, Tally},
+    goal::{CheckResult, Diffstat, GoalState, Round, Spent, Tally},
     shell::{Risk, Script, classify},
 };
 
@@ -63,6 +63,10 @@ pub enum News {
         /// The files that are put back for it.
         changed: Vec<String>,
     },
+    /// The goal has no check, and the worker has just turned this command from failing to passing.
+    Suggestion(String),
+    /// How the files differ from round 0.
+    Diffstat(Diffstat),
     /// The checks are about to run.
     Checking,
     /// A check ended.

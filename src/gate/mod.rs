@@ -50,6 +50,7 @@ mod candidates;
 mod checkpoints;
 mod checks;
 mod doubts;
+mod edit;
 mod evidence;
 mod exam;
 mod found;
@@ -125,6 +126,9 @@ struct State {
     told_of_no_snapshots: bool,
     /// Whether the goal was set in this run, so that round 0 will do for the run's checkpoint.
     is_round_0_fresh: bool,
+    has_offered_edit: bool,
+    /// The worker's commands that failed when they were last run, while the goal has no check.
+    failing: HashSet<String>,
 }
 
 /// Whose doing a change to a protected file is. The worker's blocks the goal; the user's pauses it.
@@ -222,13 +226,22 @@ impl Gate {
     /// Round 0 is recorded in the background, so that the worker's first request needn't wait for it.
     pub(crate) fn set(&self, ValidatedGoal(goal, candidates): ValidatedGoal) -> GoalState {
         let stray = goal.stray_option();
+        let replaced = self.active().map(|old| {
+            let earlier = self.tracker_of(&old).record.read(|record| record.replaced.clone());
+            [earlier, vec![(old.id, old.condition)]].concat()
+        });
         let goal = self.controller.set_exactly(goal);
         *self.work.lock() = Work::default();
         self.work.take_endings();
         let published = self.state.lock().published;
         *self.state.lock() = State { published, candidates, is_round_0_fresh: true, ..State::default() };
         self.publish();
-        self.tracker_of(&goal);
+        let tracker = self.tracker_of(&goal);
+        if let Some(replaced) = replaced {
+            let old = text::brief(replaced.last().map_or("", |(_, condition)| condition), 100);
+            self.notice(format!("This replaces the goal “{old}”. /diff still shows its work. To keep a goal and change it, use /goal edit."));
+            tracker.record.change(|record| record.replaced = replaced);
+        }
         for check in &goal.terms.checks {
             if let Err(missing) = self.find_program(check) {
                 self.notice(format!("Check `{check}`: {missing}."));
@@ -283,7 +296,9 @@ impl Gate {
 
     /// Counts one of the worker's model calls against the goal's budgets.
     pub fn charge(&self, charge: Charge) -> Spent {
-        self.controller.charge(Spender::Worker, charge)
+        let spent = self.controller.charge(Spender::Worker, charge);
+        self.work.lock().has_moved_on = spent.total.is_none();
+        spent
     }
 
     /// The active goal's first spent budget. Test it before each model call.
@@ -362,13 +377,8 @@ pub(crate) fn terms_in_words(terms: &Terms) -> String {
     if !terms.protect.is_empty() {
         let _ = write!(text, "\nThese files must end as they began: {}", terms.protect.join(" "));
     }
-    let budgets = [
-        terms.tokens.map(|tokens| format!("{tokens} tokens")),
-        terms.seconds.map(|seconds| text::duration(text::seconds(seconds))),
-        terms.cost.map(|cost| format!("${cost:.2}")),
-        terms.rounds.map(|rounds| format!("{} after the first", text::count(rounds as usize, "round"))),
-    ];
-    let budgets: Vec<_> = budgets.into_iter().flatten().collect();
+    let mut budgets = terms.budgets_in_words();
+    budgets.extend(terms.rounds.map(|rounds| format!("{} after the first", text::count(rounds as usize, "round"))));
     if !budgets.is_empty() {
         let _ = write!(text, "\nBudgets: {}", budgets.join(", "));
     }

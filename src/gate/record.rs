@@ -36,6 +36,10 @@ pub struct Record {
     pub user_messages: Vec<String>,
     /// Whether the worker's earlier work is being put back. If that is cut off, it mustn't pass for the user's.
     pub is_rewinding: bool,
+    /// Set from an edit of the goal until its new terms have been taken at round 0: the globs that were protected.
+    pub protected_before_edit: Option<Vec<String>>,
+    /// The unfinished goals that this one replaced, oldest first: each one's id and condition.
+    pub replaced: Vec<(String, String)>,
 }
 
 /// A round that waits for the user to accept it.

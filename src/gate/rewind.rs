@@ -3,9 +3,9 @@
 use std::{io, path::PathBuf};
 
 use super::{
-    Gate, GateError,
+    Gate, GateError, News,
     checkpoints::{AFTER_THE_RUN, FIRST_CHECKPOINT},
-    tracker::Tracker,
+    tracker::{TrackedFiles, Tracker},
 };
 use crate::{
     disk,
@@ -120,6 +120,33 @@ impl Gate {
             }
         };
         Ok(self.executor.secrets.mask(&patch).into_owned())
+    }
+
+    /// The conditions of the unfinished goals that this one replaced, and the diff of the work done for them.
+    pub async fn earlier_work(&self) -> Option<(Vec<String>, String)> {
+        let tracker = self.tracker_of(&self.goal()?);
+        let (ids, conditions): (Vec<_>, Vec<_>) =
+            tracker.record.read(|record| record.replaced.clone()).into_iter().unzip();
+        let (project, folder) = (self.project.clone(), self.goals.join(ids.first()?));
+        let patch = tracker.with(move |files| {
+            let (before, now) = (Snapshots::open(&project, &folder)?.round(0)?, files.snapshots()?);
+            Ok(now.store.patch(&before, &now.round(0)?, DIFF_BYTES)?)
+        });
+        let patch = patch.await.ok().filter(|patch| !patch.is_empty())?;
+        Some((conditions, self.executor.secrets.mask(&patch).into_owned()))
+    }
+
+    /// Tells the host how the files differ from round 0, with what the checks wrote.
+    pub(crate) async fn tell_diffstat(&self) {
+        let Some(goal) = self.editable() else { return };
+        let of_the_tree = |files: &mut TrackedFiles| {
+            let snapshots = files.snapshots()?;
+            let now = snapshots.take()?;
+            Ok(snapshots.store.diffstat(&snapshots.round(0)?, &now)?)
+        };
+        if let Ok(stat) = self.tracker_of(&goal).with(of_the_tree).await {
+            self.host.hear(News::Diffstat(stat));
+        }
     }
 
     /// What a rewind would do to the files.

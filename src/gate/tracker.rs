@@ -174,11 +174,16 @@ impl Tracker {
         tokio::task::spawn_blocking(move || Ok((work(&mut files)?, files))).await.map_err(io::Error::from)?
     }
 
-    /// Takes the protected files as they are now for how they began. See [`TrackedFiles::protect_as`].
-    pub async fn begin_protection_again(&self, folder: PathBuf) -> Result<Option<Protected>, GateError> {
+    /// Takes the protected files as they are now for how they began, but for those that `earlier` covered.
+    /// See [`TrackedFiles::protect_as`].
+    pub async fn begin_protection_again(
+        &self,
+        earlier: Option<ProtectedSet>,
+        folder: PathBuf,
+    ) -> Result<Option<Protected>, GateError> {
         let Some(set) = self.protected.clone() else { return Ok(None) };
         let set = set.map_err(GateError::Protection)?;
-        Ok(Some(disk::blocking(move || Protected::begin(set, &folder)).await?))
+        Ok(Some(disk::blocking(move || Protected::begin_again(set, earlier.as_ref(), &folder)).await?))
     }
 
     pub fn protects(&self, path: &Path) -> Result<bool, GateError> {

@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use super::{
-    Gate, GateError, News, RoundResult, Submission, Tracker, ValidatedGoal, tidying::Tidying, tracker::TrackedFiles,
+    Gate, GateError, RoundResult, Submission, Tracker, ValidatedGoal, tidying::Tidying, tracker::TrackedFiles,
 };
 use crate::{
     disk,
@@ -37,6 +37,7 @@ impl Gate {
         for remark in tracker.with(move |files| tidying.after_round(files.snapshots()?)).await? {
             self.notice(remark);
         }
+        self.tell_diffstat().await;
         result
     }
 
@@ -57,15 +58,7 @@ impl Gate {
         if checks.is_empty() && goal.terms.protect.is_empty() {
             return Ok(());
         }
-        self.host.hear(News::TakingBaseline);
-        let to_base = |files: &mut TrackedFiles, _: &SnapshotId| Ok(files.snapshots()?.round(0)?);
-        let at_base = async {
-            let protected = tracker.begin_protection_again(self.goals.join(&goal.id)).await;
-            self.run_baseline(&goal, &checks, tracker).await;
-            protected
-        };
-        let protected = self.on_other_tree(tracker, to_base, at_base).await?.0?;
-        tracker.with(move |files| files.snapshots().map(drop).map(|()| files.protect_as(protected))).await
+        self.take_terms_at_round_0(&goal, &checks, None, tracker).await
     }
 }
 

@@ -42,6 +42,9 @@ pub(crate) struct Work {
     pub last_round: u32,
     /// Whether anything may have been done to the tree, after which it is too late to record round 0.
     pub has_begun: bool,
+    /// Whether the worker has done anything else since the goal ended.
+    #[serde(default)]
+    pub has_moved_on: bool,
 }
 
 impl Work {
@@ -153,6 +156,11 @@ impl WorkLog {
         activity.begun += 1;
         self.0.busy.lock().1.get_or_insert_with(file_time_now);
         CommandRunning(self.clone())
+    }
+
+    /// Whether a command or a job is running.
+    pub(super) fn is_busy(&self) -> bool {
+        self.activity().running > 0
     }
 
     pub(super) fn activity(&self) -> Activity {

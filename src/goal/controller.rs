@@ -163,6 +163,26 @@ impl GoalController {
         goal
     }
 
+    /// Gives the last goal a new condition and terms, and sets it working. Its spend and its other budgets stay.
+    pub(crate) fn edit(&self, Goal { condition, terms }: Goal) -> Option<GoalState> {
+        let old = self.latest()?;
+        let terms = terms.with_budgets_of(&old.terms);
+        let goal = GoalState {
+            condition,
+            phase: Phase::Working,
+            block_cap: terms.rounds.unwrap_or(self.block_cap),
+            terms,
+            edits: old.edits + 1,
+            reason: String::new(),
+            parts: Vec::new(),
+            same_rounds: 0,
+            awaits_review: false,
+            ..old
+        };
+        self.replace(Some(goal.clone()));
+        Some(goal)
+    }
+
     fn replace(&self, goal: Option<GoalState>) {
         let mut inner = self.inner.lock();
         let clock = goal.as_ref().filter(|goal| goal.phase == Phase::Working).map(|_| Instant::now());

@@ -69,4 +69,4 @@ pub use status::Status;
 pub use tally::Tally;
 pub use verdict::{Finding, Part, Verdict};
 
-pub use crate::workspace::{Change, ChangeKind};
+pub use crate::workspace::{Change, ChangeKind, Diffstat};

@@ -241,6 +241,7 @@ impl Terms {
 
     /// Takes the budgets that `changes` gives, and adds its checks.
     pub(crate) fn amend(&mut self, changes: Self) {
+        let budgets = changes.clone().with_budgets_of(self);
         for check in changes.checks {
             if !self.checks.contains(&check) {
                 self.checks.push(check);
@@ -250,11 +251,30 @@ impl Terms {
         self.repeat = changes.repeat.or(self.repeat);
         self.no_baseline |= changes.no_baseline;
         self.allow_test_changes |= changes.allow_test_changes;
-        self.tokens = changes.tokens.or(self.tokens);
-        self.seconds = changes.seconds.or(self.seconds);
-        self.cost = changes.cost.or(self.cost);
-        self.rounds = changes.rounds.or(self.rounds);
-        self.check_timeout = changes.check_timeout.or(self.check_timeout);
+        let Self { tokens, seconds, cost, rounds, check_timeout, .. } = budgets;
+        *self = Self { tokens, seconds, cost, rounds, check_timeout, ..mem::take(self) };
+    }
+
+    /// With `other`'s budgets wherever it gives none.
+    pub(crate) fn with_budgets_of(self, other: &Self) -> Self {
+        Self {
+            tokens: self.tokens.or(other.tokens),
+            seconds: self.seconds.or(other.seconds),
+            cost: self.cost.or(other.cost),
+            rounds: self.rounds.or(other.rounds),
+            check_timeout: self.check_timeout.or(other.check_timeout),
+            ..self
+        }
+    }
+
+    /// Its budgets of tokens, time and cost, such as `50000 tokens`.
+    pub fn budgets_in_words(&self) -> Vec<String> {
+        let budgets = [
+            self.tokens.map(|tokens| format!("{tokens} tokens")),
+            self.seconds.map(|seconds| text::duration(text::seconds(seconds))),
+            self.cost.map(|cost| format!("${cost:.2}")),
+        ];
+        budgets.into_iter().flatten().collect()
     }
 
     /// Terms of these checks alone.

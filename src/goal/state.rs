@@ -52,6 +52,9 @@ pub struct GoalState {
     /// Whether it is paused over a doubt, which `/goal accept` would accept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaits_review: bool,
+    /// How often it has been edited.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub edits: u32,
 }
 
 /// Where a goal stands.
@@ -182,14 +185,27 @@ impl GoalState {
         }
     }
 
+    /// Tells this goal from another, and from itself before an edit.
+    pub fn edition(&self) -> (String, u32) {
+        (self.id.clone(), self.edits)
+    }
+
     /// The line that would set this goal anew.
     pub fn command_line(&self) -> String {
+        format!("/goal {}", self.arguments(&self.terms.found))
+    }
+
+    /// The line that would edit it into what it is, with the checks that were found.
+    pub fn edit_line(&self) -> String {
+        format!("/goal edit {}", self.arguments(&[]))
+    }
+
+    fn arguments(&self, left_out: &[String]) -> String {
         let mut terms = self.terms.clone();
-        terms
-            .checks
-            .retain(|check| !self.condition.contains(&format!("`{check}`")) && !self.terms.found.contains(check));
+        terms.checks.retain(|check| !self.condition.contains(&format!("`{check}`")) && !left_out.contains(check));
         terms.repeat.take_if(|times| condition::stated_streak(&self.condition) == Some(*times));
-        format!("/goal {terms}{}", self.condition)
+        let is_misread = self.condition.starts_with('-') || self.condition.to_lowercase().starts_with("edit ");
+        format!("{terms}{}{}", if is_misread { "-- " } else { "" }, self.condition)
     }
 
     /// Working time since the goal was set or restored.

@@ -21,19 +21,30 @@ pub struct Closing {
     report_failure: Option<String>,
     /// The answers to slash commands.
     outputs: Vec<String>,
+    /// A line that the dashboard would have put in its input.
+    draft: Option<String>,
     is_users_command: bool,
     outcome: Option<Outcome>,
 }
 
 impl Closing {
     pub fn new(summary: Summary, report: Option<ReportFile>) -> Self {
-        Self { summary, report, report_failure: None, outputs: Vec::new(), is_users_command: false, outcome: None }
+        Self {
+            summary,
+            report,
+            report_failure: None,
+            outputs: Vec::new(),
+            draft: None,
+            is_users_command: false,
+            outcome: None,
+        }
     }
 
     pub fn apply(&mut self, event: &Event) {
         self.summary.apply(event);
         match event {
             Event::Output { text, .. } if self.outputs.len() < KEPT_OUTPUTS => self.outputs.push(text.clone()),
+            Event::Draft { text } => self.draft = Some(text.clone()),
             Event::Edit { path } => self.outputs.push(format!("Edit {path}")),
             Event::ShellStarted { .. } => self.is_users_command = true,
             Event::ToolFinished { output, .. } if mem::take(&mut self.is_users_command) => {
@@ -73,6 +84,7 @@ impl Closing {
         let reason = text::one_line(&outcome.reason);
         let mut lines: Vec<_> =
             self.outputs.iter().chain([&outcome.text]).map(|text| text.trim_end_matches('\n').to_owned()).collect();
+        lines.extend(self.draft.filter(|draft| !outcome.text.contains(draft)));
         lines.extend(outcome.notes.iter().map(|note| format!("[gate] {}", text::one_line(note))));
         if !reason.is_empty() && outcome.status != Status::Refused {
             lines.push(format!("[goal] {}: {reason}", outcome.status));

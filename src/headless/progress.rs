@@ -72,6 +72,8 @@ impl ProgressLines {
 fn remark(event: &Event) -> Option<String> {
     Some(match event {
         Event::Notice { text } => format!("note: {text}"),
+        Event::Diffstat(stat) if stat.file_count > 0 => stat.to_string(),
+        Event::Suggestion { command } => format!("note: `{command}` now passes; to make it a check, add --check"),
         Event::Baseline(check) => check_line("baseline", check),
         Event::Check(check) => check_line("check", check),
         Event::Activity(Activity::Replaying { changed }) => format!("↺ {}", switched(changed)),

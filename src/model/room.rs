@@ -36,7 +36,8 @@ impl OutputRoom {
     /// Goes down to the cap that a refusal names, or else by half. Returns whether that is worth a try.
     pub fn shrink(&mut self, refusal: &ModelError) -> bool {
         let digits = refusal.message.replace(',', "");
-        let numbers = digits.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok());
+        let numbers =
+            digits.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).filter_map(|word| word.parse().ok());
         let cap =
             numbers.filter(|number| (2 * SMALLEST..self.tokens).contains(number)).max().unwrap_or(self.tokens / 2);
         if cap >= SMALLEST {
@@ -57,6 +58,7 @@ mod tests {
             ("HTTP 400: max_tokens: 16000 > 8192, which is the maximum for m-20241022", 8192),
             ("max_tokens is too large: 16000. This model supports at most 4,096 completion tokens", 4096),
             ("HTTP 400: the valid range of max_tokens is [1, 2048]", 2048),
+            ("max_tokens is at most 1024 for large-2411 (request 7f-15873c)", 1024),
             ("HTTP 400: bad max_tokens", 8000),
         ] {
             let mut room = OutputRoom::for_model("m");

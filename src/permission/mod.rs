@@ -16,6 +16,7 @@ use async_trait::async_trait;
 use outside::Need;
 use parking_lot::RwLock;
 use removal::Removal;
+pub use rules::Rules;
 pub use rules::alias_of;
 use rules::{Access, Rule, RuleKind};
 
@@ -47,6 +48,8 @@ pub enum Ruling {
 
 pub struct Permissions {
     pub asker: Asker,
+    /// What became of rules that can't be read.
+    pub complaints: Vec<String>,
     home: PathBuf,
     real_home: PathBuf,
     /// Whether there is a sandbox to leave.
@@ -77,14 +80,12 @@ impl Permissions {
         let home = settings.dirs.home.clone();
 
         let own = [&settings.dirs.config, &settings.dirs.data].map(|path| real(path));
-        let rules = &settings.file.permissions;
-        let parse = |texts: &[String], kind| -> Result<Vec<_>, _> {
-            texts.iter().map(|text| Rule::parse(text, kind, &home)).collect()
-        };
+        let Rules { deny, ask, allow, complaints } = Rules::of(settings)?;
         Ok(Self {
-            deny: parse(&rules.deny, RuleKind::Restricts)?,
-            ask: parse(&rules.ask, RuleKind::Restricts)?,
-            allow: parse(&rules.allow, RuleKind::Allows)?.into(),
+            deny,
+            ask,
+            allow: allow.into(),
+            complaints,
             asker,
             real_home: real(&home),
             home,

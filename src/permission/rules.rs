@@ -1,6 +1,7 @@
 //! `Tool` and `Tool(pattern)` rules, in the syntax that Claude Code users know.
 
 use std::{
+    borrow::Cow,
     fmt::Display,
     iter,
     path::{Path, PathBuf},
@@ -9,7 +10,10 @@ use std::{
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::shell::SimpleCommand;
+use crate::{
+    config::{RuleText, Settings},
+    shell::SimpleCommand,
+};
 
 /// Claude Code's name for each of our tools that has one.
 const ALIASES: [(&str, &str); 10] = [
@@ -50,13 +54,22 @@ enum Target {
     Command(Vec<GlobMatcher>),
     Path {
         access: Access,
-        base: Option<PathBuf>,
+        base: Base,
         matcher: Gitignore,
     },
     /// A host, and those under it.
     Domain([GlobMatcher; 2]),
     /// It names something that goalgate doesn't have.
     Nothing,
+}
+
+/// Where a rule's path starts.
+#[derive(Clone)]
+enum Base {
+    Tree,
+    Fixed(PathBuf),
+    /// The folder of a settings file above the tree, and the way down from there.
+    Above(PathBuf, PathBuf),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +87,7 @@ impl Rule {
             Some((tool, rest)) => {
                 (tool.trim(), rest.strip_suffix(')').ok_or_else(|| bad(&"it lacks its closing bracket"))?)
             }
-            None => (text.trim(), "*"),
+            None => (text.trim().trim_end_matches(":*"), "*"),
         };
         if tool.is_empty() || !tool.chars().all(|c| c.is_alphanumeric() || "_-*.".contains(c)) {
             return Err(bad(&"write Tool or Tool(pattern), such as Bash(npm test *)"));
@@ -84,8 +97,10 @@ impl Rule {
             ("Task", "*" | "") => Target::Tool("Agent".into()),
             (tool, "*" | "") => Target::Tool(tool.to_owned()),
             ("Bash", pattern) => Target::command(pattern).map_err(|error| bad(&error))?,
-            ("Read", pattern) => Target::path(Access::Read, pattern, kind, home).map_err(|error| bad(&error))?,
-            ("Edit" | "Write", pattern) => {
+            ("Read" | "Glob" | "Grep", pattern) => {
+                Target::path(Access::Read, pattern, kind, home).map_err(|error| bad(&error))?
+            }
+            ("Edit" | "Write" | "MultiEdit", pattern) => {
                 Target::path(Access::Edit, pattern, kind, home).map_err(|error| bad(&error))?
             }
             ("WebFetch", pattern) => {
@@ -96,6 +111,15 @@ impl Rule {
             _ => Target::Nothing,
         };
         Ok(Self { text: text.to_owned(), target })
+    }
+
+    /// The same rule with its path starting from `root`, which is above the working folder.
+    fn starting_at(mut self, root: &Path, folder: &Path) -> Self {
+        if let (Target::Path { base: base @ Base::Tree, .. }, Ok(down)) = (&mut self.target, folder.strip_prefix(root))
+        {
+            *base = Base::Above(root.to_owned(), down.to_owned());
+        }
+        self
     }
 
     pub fn names_tool(&self, tool: &str) -> bool {
@@ -128,10 +152,65 @@ impl Rule {
 
     pub fn matches_path(&self, wanted: Access, path: &Path, folder: &Path) -> bool {
         let Target::Path { access, base, matcher } = &self.target else { return false };
-        let relative = path.strip_prefix(base.as_deref().unwrap_or(folder));
+        let relative = match base {
+            Base::Tree => path.strip_prefix(folder).map(Cow::from),
+            Base::Fixed(base) => path.strip_prefix(base).map(Cow::from),
+            Base::Above(root, down) => path
+                .strip_prefix(folder)
+                .map(|inside| down.join(inside).into())
+                .or_else(|_| path.strip_prefix(root).map(Cow::from)),
+        };
         *access == wanted
             && relative.is_ok_and(|relative| matcher.matched_path_or_any_parents(relative, false).is_ignore())
     }
+}
+
+/// The rules of a session.
+#[derive(Default)]
+pub struct Rules {
+    pub deny: Vec<Rule>,
+    pub ask: Vec<Rule>,
+    pub allow: Vec<Rule>,
+    /// What became of another tool's rules that can't be read.
+    pub complaints: Vec<String>,
+}
+
+impl Rules {
+    pub fn of(settings: &Settings) -> Result<Self, String> {
+        let (home, written) = (&settings.dirs.home, &settings.file.permissions);
+        let (mut fallbacks, mut complaints) = (Vec::new(), Vec::new());
+        let mut read = |texts: &[RuleText], kind| {
+            let mut rules = Vec::new();
+            for RuleText { text, root, is_foreign } in texts {
+                match (Rule::parse(text, kind, home), root) {
+                    (Ok(rule), None) => rules.push(rule),
+                    (Ok(rule), Some(root)) => {
+                        // Claude Code reads `./x` from the working folder, so a restriction holds both ways.
+                        rules.extend((kind == RuleKind::Restricts).then(|| rule.clone()));
+                        rules.push(rule.starting_at(root, &settings.folder));
+                    }
+                    (Err(why), _) if !is_foreign => return Err(why),
+                    (Err(why), _) if kind == RuleKind::Allows => complaints.push(format!("Skipped, since {why}.")),
+                    (Err(why), _) => {
+                        let tool = tool_named_in(text);
+                        complaints.push(format!("{tool} will ask first, since {why}."));
+                        fallbacks.push(Rule { text: text.clone(), ..Rule::parse(tool, kind, home)? });
+                    }
+                }
+            }
+            Ok(rules)
+        };
+        let (deny, ask) = (read(&written.deny, RuleKind::Restricts)?, read(&written.ask, RuleKind::Restricts)?);
+        let allow = read(&written.allow, RuleKind::Allows)?;
+        Ok(Self { deny, ask: [ask, fallbacks].concat(), allow, complaints })
+    }
+}
+
+/// The tool that a rule which can't be read is about, or else every tool.
+fn tool_named_in(rule: &str) -> &str {
+    let is_tool =
+        |word: &&str| word.starts_with("mcp__") || ALIASES.iter().any(|(ours, theirs)| word == ours || word == theirs);
+    rule.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).find(is_tool).unwrap_or("*")
 }
 
 impl Target {
@@ -152,15 +231,15 @@ impl Target {
         let names_one_folder =
             pattern.strip_suffix("/**").is_some_and(|folder| !folder.is_empty() && !folder.contains('/'));
         let (base, line) = if let Some(rest) = pattern.strip_prefix("//") {
-            (Some(PathBuf::from("/")), format!("/{rest}"))
+            (Base::Fixed("/".into()), format!("/{rest}"))
         } else if let Some(rest) = pattern.strip_prefix("~/") {
-            (Some(home.to_owned()), format!("/{rest}"))
+            (Base::Fixed(home.to_owned()), format!("/{rest}"))
         } else if let Some(rest) = pattern.strip_prefix("./") {
-            (None, format!("/{rest}"))
+            (Base::Tree, format!("/{rest}"))
         } else if names_one_folder && kind == RuleKind::Restricts {
-            (None, format!("**/{pattern}"))
+            (Base::Tree, format!("**/{pattern}"))
         } else {
-            (None, pattern.to_owned())
+            (Base::Tree, pattern.to_owned())
         };
         Ok(Self::Path { access, base, matcher: GitignoreBuilder::new("").add_line(None, &line)?.build()? })
     }

@@ -1,10 +1,11 @@
 //! What a front end can ask of a session, and how a typed line becomes that.
 
-use crate::goal::{Goal, Terms};
+use crate::goal::{Goal, GoalError, Terms};
 
 /// Each slash command of the session's, its arguments, and what it does.
 pub const SLASH_COMMANDS: &[(&str, &str, &str)] = &[
     ("/goal", "CONDITION", "work until the condition holds; alone, show the goal"),
+    ("/goal edit", "[CONDITION]", "change the goal, and keep its work; alone, fill in its line"),
     ("/goal pause", "", "stop work and keep the goal"),
     ("/goal resume", "[OPTIONS]", "go on, perhaps with new budgets or checks"),
     ("/goal accept", "", "end a goal that is paused for your review"),
@@ -15,6 +16,20 @@ pub const SLASH_COMMANDS: &[(&str, &str, &str)] = &[
     ("/compact", "[FOCUS]", "summarise the conversation to free the context"),
 ];
 
+/// The options of a goal, and what each does.
+pub const GOAL_OPTIONS: [(&str, &str); 9] = [
+    ("--check CMD", "must exit 0; the harness runs it"),
+    ("--protect GLOB", "these files must end as they began"),
+    ("--tokens, --time, --cost", "budgets, such as 500k, 2h and 5"),
+    ("--rounds N", "blocks allowed in a row"),
+    ("--check-timeout TIME", "30m by default"),
+    ("--repeat N", "passes needed in a row"),
+    ("--no-baseline", "run no check before the work"),
+    ("--no-guess", "find no check where none is named"),
+    ("--allow-test-changes", "the evaluator settles any doubt"),
+];
+
+const GOAL_WORDS: [&str; 9] = ["status", "show", "help", "edit", "pause", "resume", "continue", "accept", "clear"];
 const CLEAR_WORDS: [&str; 6] = ["clear", "stop", "off", "reset", "none", "cancel"];
 
 /// A request to a session. It is served at once, whatever the agent is doing.
@@ -25,8 +40,17 @@ pub enum Command {
     Prompt(String),
     /// Sets the goal and starts work.
     SetGoal(Goal),
+    /// The same for a condition of one word, which is refused as a slip if a goal is active.
+    SetGoalUnlessSlip(Goal),
+    /// What follows `/goal edit`. It replaces the goal's condition and terms, and keeps its work and spend. If it is
+    /// empty, the answer is an [`Event::Draft`](super::Event::Draft). With no goal, the whole line is a condition.
+    EditGoal(String),
     /// Shows the goal.
     ShowGoal,
+    /// Shows how to write and steer a goal.
+    GoalHelp,
+    /// Text that goes to the worker with the next message, such as piped input. Nothing in it is a command.
+    Attach(String),
     /// Gives the goal up, and aborts what is in flight.
     ClearGoal,
     /// Aborts what is in flight, and keeps the goal.
@@ -77,6 +101,9 @@ pub enum Answer {
 }
 
 impl Command {
+    /// The message that takes up a request which was cut short.
+    pub const GO_ON: &str = "Go on.";
+
     /// Reads a line as the user typed it. The error says what is wrong and how to put it right.
     pub fn parse(line: &str) -> Result<Self, String> {
         let line = line.trim();
@@ -104,20 +131,44 @@ impl Command {
     fn parse_goal(line: &str) -> Result<Self, String> {
         let (word, rest) = split_word(line);
         Ok(match (word.to_lowercase().as_str(), rest) {
-            ("", _) => Self::ShowGoal,
+            ("" | "status" | "show", "") => Self::ShowGoal,
+            ("help" | "--help" | "-h" | "?", "") => Self::GoalHelp,
+            ("edit", _) => Self::EditGoal(rest.to_owned()),
             (word, "") if CLEAR_WORDS.contains(&word) => Self::ClearGoal,
             ("accept", "") => Self::Accept,
             ("pause", "") => Self::Pause,
-            ("resume", _) if rest.is_empty() || rest.starts_with('-') => {
+            ("resume" | "continue", _) if rest.is_empty() || rest.starts_with('-') => {
                 match Terms::parse(rest).map_err(|error| error.0)? {
                     (terms, "") if terms.protect.is_empty() => Self::Resume(terms),
-                    (_, "") => return Err("--protect compares with how the goal began, so it needs a new goal".into()),
+                    (_, "") => return Err("to change what is protected, use /goal edit".into()),
                     (_, extra) => return Err(format!("/goal resume takes only options, not `{extra}`")),
                 }
             }
-            _ => Self::SetGoal(line.parse::<Goal>().map_err(|error| error.0)?),
+            _ => {
+                let goal: Goal = line.parse().map_err(|error: GoalError| error.0)?;
+                let is_a_word = line.is_ascii() && !line.contains(char::is_whitespace) && !line.contains('`');
+                let is_after_options = GOAL_WORDS.contains(&goal.condition()) && !line.contains("-- ");
+                if is_a_word || is_after_options { Self::SetGoalUnlessSlip(goal) } else { Self::SetGoal(goal) }
+            }
         })
     }
+}
+
+/// The word after `/goal` that is most like this one.
+pub(crate) fn nearest_goal_word(typed: &str) -> &'static str {
+    similar::get_close_matches(typed.to_lowercase().as_str(), &GOAL_WORDS, 1, 0.0)
+        .first()
+        .and_then(|near| GOAL_WORDS.into_iter().find(|word| word == near))
+        .unwrap_or("help")
+}
+
+/// The answer to `/goal help`.
+pub(crate) fn goal_help() -> String {
+    let commands = SLASH_COMMANDS.iter().filter(|(name, ..)| name.starts_with("/goal"));
+    let commands = commands.map(|(name, arguments, about)| (format!("{name} {arguments}"), *about));
+    let options = GOAL_OPTIONS.iter().map(|(name, about)| (format!("  {name}"), *about));
+    let line = |(name, about): (String, &str)| format!("{name:31} {about}\n");
+    commands.chain([("Options, before the condition:".into(), "")]).chain(options).map(line).collect()
 }
 
 fn split_word(line: &str) -> (&str, &str) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, PlanView, Round, Status, TaskView, Todo};
 use crate::{
-    goal::{Change, CheckResult, CommandRun, GoalState, Spend, Spender, Tally},
+    goal::{Change, CheckResult, CommandRun, Diffstat, GoalState, Spend, Spender, Tally},
     model::{Block, Message, Picture, ToolUse, Usage},
 };
 
@@ -81,6 +81,14 @@ pub enum Event {
     Baseline(CheckResult),
     /// The worker ran this check itself.
     Tally { check: String, tally: Tally },
+    /// The goal has no check, and the worker has just turned this command from failing to passing.
+    Suggestion { command: String },
+    /// How the files differ from round 0, as a run for the goal ends.
+    Diffstat(Diffstat),
+    /// The worker's model or effort changed.
+    Model { id: String, effort: Option<String> },
+    /// A line for the user to edit or send.
+    Draft { text: String },
     /// The harness ran a check.
     Check(CheckResult),
     /// The gate decided.
@@ -132,6 +140,9 @@ impl Event {
             | Self::Plans { .. }
             | Self::Commands { .. }
             | Self::Edit { .. }
+            | Self::Suggestion { .. }
+            | Self::Model { .. }
+            | Self::Draft { .. }
             | Self::Notice { .. }
             | Self::Output { .. } => false,
             Self::Agent { event, .. } => event.is_lasting(),

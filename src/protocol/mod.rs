@@ -6,7 +6,8 @@ pub mod lead_in;
 mod outcome;
 mod work;
 
-pub use command::{Answer, Command, SLASH_COMMANDS};
+pub use command::{Answer, Command, GOAL_OPTIONS, SLASH_COMMANDS};
+pub(crate) use command::{goal_help, nearest_goal_word};
 pub use event::{Activity, Event, Format, Origin, Question, ToolOutput, subject_of};
 pub use outcome::Outcome;
 pub use work::{PlanView, Stage, TaskView, Todo};

@@ -68,6 +68,7 @@ impl SessionActor {
     pub fn new(services: Arc<Services>, history: History, commands: mpsc::Receiver<(u64, Command)>) -> Self {
         let (mut lead, extensions) = services.lead_agent();
         lead.history = history;
+        lead.measure();
         let intake = Intake::new(CommandRouter { services: services.clone(), extensions }, commands);
         Self { services, lead, intake, is_held: false }
     }
@@ -155,6 +156,7 @@ impl SessionActor {
     /// Says that the session is idle again.
     fn report(&mut self, outcome: Outcome) {
         self.record_notes();
+        self.lead.measure();
         self.tell_of_undone_files();
         self.services.events.emit(Event::Result(outcome));
     }
@@ -182,6 +184,13 @@ impl SessionActor {
             Action::SetGoal(goal) => {
                 forget_goals_mail();
                 lead.inbox.post(Origin::Goal, gate.set(*goal).condition);
+                self.work(Origin::Goal).await
+            }
+            Action::EditGoal(goal) => {
+                forget_goals_mail();
+                let condition = gate.edit(*goal).unwrap_or_default().condition;
+                lead.inbox
+                    .post(Origin::Goal, format!("[The user edited the goal. Your work so far stays.]\n{condition}"));
                 self.work(Origin::Goal).await
             }
             Action::Clear => {

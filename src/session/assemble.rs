@@ -5,23 +5,27 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
+use serde_json::json;
 
 use super::{
     Options, SessionError,
     builder::Parts,
+    controls::{Controls, WorkerModel},
     gate_host::SessionHost,
     goal_hook::GoalHook,
     guard::Guard,
     mentions::Mentions,
     meter::{EvaluatorsCalls, Metered},
+    plan::{Planning, ReadOnlyWhilePlanning},
     stored::Restored,
     surroundings::Surroundings,
 };
 use crate::{
     agent::{
-        Agent, AgentSpec, AnyTool, Compaction, Context, Events, Extension, Hook, Nudge, ProgressEmitter, RepeatLimit,
-        Spawner, ToolRegistry, ToolSet, TurnLimit, Window,
+        self, Agent, AgentSpec, AnyTool, Compaction, Context, Events, Extension, Hook, Nudge, ProgressEmitter,
+        RepeatLimit, Spawner, ToolRegistry, ToolSet, TurnLimit,
     },
     config::Settings,
     exec::{Executor, SandboxOptions},
@@ -30,14 +34,14 @@ use crate::{
         knowledge::{self, Instructions, NestedInstructions},
         mcp::Mcp,
         schedule::{ScheduleScope, Schedules},
-        team::Team,
+        team::{SubAgents, Team},
         workflow::{Library, Workflows},
     },
     gate::{Attribution, Gate, WorkLog},
     goal::PromptGoalEvaluator,
-    model::{Models, catalog},
+    model::{Model, Models, ToolUse},
     permission::{Asker, Audience, Permissions},
-    protocol::Event,
+    protocol::{Event, ToolOutput},
     store::SessionDir,
     tools::{self, BashTool, Jobs},
     workspace::Project,
@@ -48,7 +52,9 @@ const WORKER_PROMPT: &str = include_str!("../../assets/prompts/worker.md");
 /// What all of a session's agents share.
 pub struct Services {
     pub settings: Settings,
+    /// As the session began. `worker` is the worker's as it is now.
     pub models: Models,
+    pub worker: Mutex<WorkerModel>,
     pub events: Events,
     pub gate: Arc<Gate>,
     pub permissions: Arc<Permissions>,
@@ -64,7 +70,7 @@ pub struct Services {
     hosts_hooks: Vec<Arc<dyn Hook>>,
     /// Read when the first agent is made.
     instructions: OnceLock<Instructions>,
-    window: Arc<Window>,
+    planning: Arc<Planning>,
 }
 
 /// What runs commands, and what rules on them. `readable` are folders of goalgate's own that tools may read.
@@ -108,9 +114,9 @@ impl Services {
         evaluators_gate.get_or_init(|| Arc::downgrade(&gate));
         permissions.asker.set_has_goal(gate.active().is_some());
 
-        let window = settings.context_window.or_else(|| Some(catalog::lookup(models.worker.id())?.window));
         Ok(Self {
-            window: Arc::new(Window::new(window)),
+            worker: WorkerModel::new(models.worker.clone(), &settings).into(),
+            planning: Arc::new(Planning::new(gate.clone(), events.clone(), executor.sandbox_state())),
             scripts: Arc::new(Scripts {
                 groups: settings.file.hooks.clone(),
                 executor: executor.clone(),
@@ -150,7 +156,7 @@ impl Services {
     }
 
     fn instructions(&self) -> &Instructions {
-        self.instructions.get_or_init(|| Instructions::read(&self.settings.folder, &self.settings.dirs.config))
+        self.instructions.get_or_init(|| Instructions::read(&self.settings))
     }
 
     /// The system prompt of an agent with tools.
@@ -164,6 +170,21 @@ impl Services {
         )
     }
 
+    /// The hooks that rule on a call. Those that may change it come first, so that the rest judge it as they leave it.
+    fn guards(&self) -> Vec<Arc<dyn Hook>> {
+        let mut hooks: Vec<Arc<dyn Hook>> = vec![self.scripts.clone()];
+        hooks.extend(self.hosts_hooks.iter().cloned());
+        hooks.push(Arc::new(ReadOnlyWhilePlanning(self.planning.clone())));
+        hooks.push(self.permissions.clone());
+        hooks.push(Arc::new(Guard(self.gate.clone())));
+        hooks
+    }
+
+    /// `agent` is `None` for the lead.
+    pub fn metered(&self, agent: Option<String>, model: Arc<dyn Model>) -> Arc<dyn Model> {
+        Arc::new(Metered { agent, model, gate: self.gate.clone(), events: self.events.clone() })
+    }
+
     /// An agent with the hooks that all have, around its own.
     fn agent(
         &self,
@@ -173,33 +194,25 @@ impl Services {
         tools: ToolRegistry,
         own: Vec<Arc<dyn Hook>>,
     ) -> Agent {
-        // Hooks that may change a call come first, so that permissions judge it as they leave it.
-        let mut hooks: Vec<Arc<dyn Hook>> = vec![self.scripts.clone()];
-        hooks.extend(self.hosts_hooks.iter().cloned());
-        hooks.push(self.permissions.clone());
-        hooks.push(Arc::new(Guard(self.gate.clone())));
+        let mut hooks = self.guards();
         hooks.push(Arc::new(RepeatLimit::new(self.settings.repeat_limit)));
         hooks.push(Arc::new(NestedInstructions::new(self.instructions())));
         hooks.extend(own);
         // Last, so that it measures what the others have added.
         hooks.push(self.compaction.clone());
-        let model = Arc::new(Metered {
-            agent: name,
-            model: self.models.worker.clone(),
-            gate: self.gate.clone(),
-            events: self.events.clone(),
-        });
-        Agent::new(context, model, self.window.clone(), self.events.mask(&system), tools, hooks)
+        let WorkerModel { model, window, .. } = self.worker.lock().clone();
+        Agent::new(context, self.metered(name, model), window, self.events.mask(&system), tools, hooks)
     }
 
+    /// Where two have a command of the same name, the first one's counts.
     fn extensions(self: &Arc<Self>, tools: &ToolRegistry) -> Vec<Arc<dyn Extension>> {
         let Self { lead, project, gate, permissions, .. } = &**self;
-        let Settings { folder, dirs, file, workflows, .. } = &self.settings;
+        let Settings { file, workflows, .. } = &self.settings;
         let BashTool { executor, session, .. } = &self.bash;
         vec![
             self.todos.clone(),
             Arc::new(knowledge::Memory { folder: project.data("memory") }),
-            Arc::new(Mcp::new(file.mcp_servers.clone(), executor.clone(), folder.clone(), tools.clone())),
+            Arc::new(Mcp::new(file.mcp_servers.clone(), executor.clone(), tools.clone())),
             Team::new(
                 self.clone(),
                 permissions.clone(),
@@ -219,7 +232,10 @@ impl Services {
                 gate: gate.clone(),
                 running: Mutex::default(),
             }),
-            Arc::new(knowledge::Skills::find(folder, &dirs.config)),
+            Arc::new(SubAgents::new(self.clone(), &self.settings)),
+            Arc::new(knowledge::Skills::new(&self.settings, self.clone())),
+            Arc::new(Controls::new(self.clone())),
+            self.planning.clone(),
         ]
     }
 
@@ -227,7 +243,9 @@ impl Services {
     pub fn lead_agent(self: &Arc<Self>) -> (Agent, Vec<Arc<dyn Extension>>) {
         let tools = self.base_tools();
         let mut system = self.worker_prompt();
-        for notice in self.settings.notices.iter().chain(&self.instructions().complaints) {
+        for notice in
+            self.settings.notices.iter().chain(&self.permissions.complaints).chain(&self.instructions().complaints)
+        {
             self.events.emit(Event::notice(notice));
         }
         tools.add(tools::Compact);
@@ -265,7 +283,13 @@ impl Services {
     }
 }
 
+#[async_trait]
 impl Spawner for Services {
+    async fn run_as(&self, context: &Arc<Context>, line: &str) -> ToolOutput {
+        let call = ToolUse::new(format!("skill_{:08x}", fastrand::u32(..)), "bash", json!({"command": line}));
+        agent::answer(&call, &self.base_tools(), &self.guards(), context).await.1
+    }
+
     fn spawn(&self, AgentSpec { name, tree, role, tools, may_ask, hooks }: AgentSpec) -> Agent {
         let tools = match tools {
             ToolSet::BaseTools => Some(self.base_tools()),

@@ -26,6 +26,8 @@ impl From<News> for Event {
             News::Baseline(result) => Self::Baseline(result),
             News::Tally { check, tally } => Self::Tally { check, tally },
             News::Replaying { changed } => Self::Activity(Activity::Replaying { changed }),
+            News::Suggestion(command) => Self::Suggestion { command },
+            News::Diffstat(stat) => Self::Diffstat(stat),
             News::Checking => Self::Activity(Activity::Checking),
             News::Checked(result) => Self::Check(result),
             News::Evaluating => Self::Activity(Activity::Evaluating),

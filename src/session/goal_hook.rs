@@ -13,14 +13,14 @@ use crate::{
     agent::{Agent, Events, Hook, Stop, Stopping},
     gate::{Gate, RoundResult, Submission, announce, terms_in_words},
     goal::{Decision, GoalState},
-    protocol::{Activity, Event, Origin, Outcome, Status},
+    protocol::{Activity, Event, Origin, Outcome, Status, lead_in},
 };
 
 pub struct GoalHook {
     pub gate: Arc<Gate>,
     pub events: Events,
-    /// The id of the last goal whose terms the worker was given.
-    pub briefed: Mutex<Option<String>>,
+    /// The edition of the last goal whose terms the worker was given.
+    pub briefed: Mutex<Option<(String, u32)>>,
 }
 
 fn briefing(goal: &GoalState) -> String {
@@ -30,7 +30,7 @@ fn briefing(goal: &GoalState) -> String {
 impl GoalHook {
     /// It follows from the gate's state and not from a message in flight, so no stop or restart can lose it.
     fn brief(&self, goal: &GoalState, agent: &mut Agent) {
-        if self.briefed.lock().replace(goal.id.clone()).as_ref() == Some(&goal.id) {
+        if self.briefed.lock().replace(goal.edition()) == Some(goal.edition()) {
             return;
         }
         let last_text = agent.messages().last().and_then(|message| message.content.last()?.as_text());
@@ -75,7 +75,7 @@ impl Hook for GoalHook {
         if let Some(goal) = self.gate.active() {
             self.events.set_activity(Activity::Working);
             self.brief(&goal, agent);
-            self.gate.adopt_checks(|check| agent.note(format!("[Goal] {}", announce(check)))).await;
+            self.gate.adopt_checks(|check| agent.note(format!("{} {}", lead_in::REMINDER, announce(check)))).await;
         }
         Continue(())
     }
@@ -111,6 +111,10 @@ impl Hook for GoalHook {
         }
         self.gate.after_commands().await;
         self.gate.end_run().await;
+        // An interruption must take effect at once.
+        if !matches!(outcome.status, Status::Interrupted | Status::Refused) {
+            self.gate.tell_diffstat().await;
+        }
         // An ending that isn't on disk mustn't pass for a clean one.
         if self.gate.goal().is_some() {
             self.events.sync().await;

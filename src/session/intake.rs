@@ -52,7 +52,9 @@ impl Intake {
     fn acknowledge(&self, command: u64, dispatch: &Dispatch) {
         let (run, refusal) = match dispatch {
             Dispatch::Start(Action::Work(_)) if self.is_running => (Some(self.last_run), None),
-            Dispatch::Start(Action::Work(_) | Action::SetGoal(_)) => (Some(self.last_run + 1), None),
+            Dispatch::Start(Action::Work(_) | Action::SetGoal(_) | Action::EditGoal(_)) => {
+                (Some(self.last_run + 1), None)
+            }
             Dispatch::Done(outcome) if outcome.status == Status::Refused => (None, Some(outcome.reason.clone())),
             _ => (None, None),
         };

@@ -23,12 +23,14 @@
 mod actor;
 mod assemble;
 mod builder;
+mod controls;
 mod gate_host;
 mod goal_hook;
 mod guard;
 mod intake;
 mod mentions;
 mod meter;
+mod plan;
 mod rewind;
 mod router;
 mod stored;
@@ -55,10 +57,20 @@ use crate::{
     agent::{EventQueue, Inbox, PendingWork},
     config::{ConfigError, Settings},
     exec::SandboxState,
+    extensions::knowledge,
     goal::GoalState,
     model::Models,
+    permission::Rules,
     protocol::{Command, Event, Outcome},
 };
+
+/// Each file of settings, instructions, skills, commands and agents that a session would read, with what it would
+/// take from it. One that would be skipped has an empty path, and the reason.
+pub fn inventory(settings: &Settings) -> Vec<(PathBuf, String)> {
+    let complaints = Rules::of(settings).map_or_else(|why| vec![why], |rules| rules.complaints);
+    let complaints = complaints.into_iter().map(|complaint| (PathBuf::new(), complaint)).collect();
+    [settings.files_read.clone(), complaints, knowledge::inventory(settings)].concat()
+}
 
 /// Why a session can't start, or can't take a line.
 #[derive(Debug, thiserror::Error)]

@@ -16,6 +16,13 @@ pub async fn show_diff(services: &Services, round: Option<u32>) -> Outcome {
         Ok(text) => services.events.emit(Event::Output { text, format: Format::Diff }),
         Err(error) => return error.into(),
     }
+    if round.is_none_or(|round| round == 0)
+        && let Some((conditions, text)) = services.gate.earlier_work().await
+    {
+        let goals = text::brief(&text::list(&conditions, 3), 200);
+        services.events.emit(Event::output(format!("Before that, for the goal that this one replaced ({goals}):")));
+        services.events.emit(Event::Output { text, format: Format::Diff });
+    }
     Outcome::done()
 }
 

@@ -7,15 +7,14 @@ use std::{
 
 use futures_util::future::BoxFuture;
 
-use super::{assemble::Services, rewind};
+use super::{assemble::Services, controls::require_price, rewind};
 use crate::{
     agent::{Context, Events, Extension, Reaction},
     exec::Confinement,
     gate::{GateError, RewindTo, ValidatedGoal},
-    goal::{GoalState, Phase, Terms},
-    model::{Usage, catalog::Prices},
+    goal::{Goal, GoalState, Phase, Terms},
     permission::Ruling,
-    protocol::{Activity, Command, Event, Origin, Outcome, Status, ToolOutput, lead_in},
+    protocol::{Activity, Command, Event, Origin, Outcome, Status, ToolOutput, goal_help, lead_in, nearest_goal_word},
     tools::BashTool,
 };
 
@@ -26,6 +25,7 @@ const USERS_COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub enum Action {
     Work(Origin),
     SetGoal(Box<ValidatedGoal>),
+    EditGoal(Box<ValidatedGoal>),
     Clear,
     Pause,
     Accept,
@@ -88,9 +88,22 @@ impl CommandRouter {
                 return Err(Outcome::refused("the prompt is empty"));
             }
             (Command::Prompt(text), _) => post(lead, Origin::User, text),
-            (Command::SetGoal(goal), _) => {
-                self.require_prices(&goal.terms)?;
-                Dispatch::Start(Action::SetGoal(Box::new(gate.validate(goal)?)))
+            (Command::Attach(text), _) => {
+                lead.inbox.post(Origin::Note, format!("[Attached input]\n{text}"));
+                Dispatch::Silently
+            }
+            (Command::SetGoalUnlessSlip(slip), _) if has_goal => {
+                let word = slip.condition();
+                return Err(Outcome::refused(format!(
+                    "the goal is kept; did you mean /goal {}? To replace it with that one word, write /goal -- {word}",
+                    nearest_goal_word(word)
+                )));
+            }
+            (Command::SetGoal(goal) | Command::SetGoalUnlessSlip(goal), _) => self.set(goal)?,
+            (Command::EditGoal(line), _) => self.edit(&line)?,
+            (Command::GoalHelp, _) => {
+                events.emit(Event::output(goal_help()));
+                Dispatch::Done(Outcome::done())
             }
             (Command::ClearGoal, _) if has_goal => Dispatch::Start(Action::Clear),
             (Command::Pause, _) if has_goal || is_attending || lead.inbox.has_news() => Dispatch::Start(Action::Pause),
@@ -132,9 +145,35 @@ impl CommandRouter {
         }))
     }
 
+    fn set(&self, goal: Goal) -> Result<Dispatch, Outcome> {
+        self.require_prices(&goal.terms)?;
+        Ok(Dispatch::Start(Action::SetGoal(Box::new(self.services.gate.validate(goal)?))))
+    }
+
+    fn edit(&self, line: &str) -> Result<Dispatch, Outcome> {
+        let Services { gate, events, .. } = &*self.services;
+        let parse = |line: &str| line.parse::<Goal>().map_err(|error| Outcome::refused(error.0));
+        if line.is_empty() {
+            let text = gate
+                .offer_edit()
+                .ok_or_else(|| Outcome::refused("there is no goal to edit; set one with /goal CONDITION"))?;
+            events.emit(Event::Draft { text });
+            return Ok(Dispatch::Done(Outcome::done()));
+        }
+        if gate.editable().is_none() {
+            return self.set(parse(&if line.starts_with("--") { line.to_owned() } else { format!("edit {line}") })?);
+        }
+        let goal = parse(line)?;
+        self.require_prices(&goal.terms)?;
+        Ok(Dispatch::Start(Action::EditGoal(Box::new(gate.validate_edit(goal)?))))
+    }
+
     fn run_extension(&self, name: String, arguments: String) -> Result<Routed, Outcome> {
         let command = format!("/{name}");
-        let has_it = |extension: &&Arc<dyn Extension>| extension.commands().iter().any(|(known, _)| *known == command);
+        let with_first_word = format!("{command} {}", arguments.split(' ').next().unwrap_or_default());
+        let has_it = |extension: &&Arc<dyn Extension>| {
+            extension.commands().iter().any(|(known, _)| *known == command || *known == with_first_word)
+        };
         let unknown = || Outcome::refused(format!("there is no command {command}; in the dashboard, / lists them"));
         let extension = self.extensions.iter().find(has_it).ok_or_else(unknown)?.clone();
         let lead = self.services.lead.clone();
@@ -178,16 +217,14 @@ impl CommandRouter {
         if terms.cost.is_none() {
             return Ok(());
         }
-        let Services { settings, models, .. } = &*self.services;
-        let prices = Prices(settings.file.prices.clone());
+        let Services { settings, models, worker, .. } = &*self.services;
+        let worker = worker.lock().model.clone();
         let fallback = settings.models.as_ref().and_then(|models| models.fallback.as_deref());
-        let mut models = [models.worker.id(), models.evaluator.id()].into_iter().chain(fallback);
-        match models.find(|model| prices.cost(model, &Usage::default()).is_none()) {
-            Some(model) => Err(Outcome::refused(format!(
-                "--cost needs a price for {model}; add one under \"prices\" in settings.json, or use --tokens"
-            ))),
-            None => Ok(()),
-        }
+        [worker.id(), models.evaluator.id()]
+            .into_iter()
+            .chain(fallback)
+            .try_for_each(|model| require_price(settings, model))
+            .map_err(Outcome::refused)
     }
 
     /// `!command` is the user's own, so it isn't sandboxed or asked about.

@@ -27,8 +27,8 @@ pub struct Restored {
     pub todos: Vec<Todo>,
     /// The jobs, teammates and workflows that were running when the process ended, and what each began with.
     pub cut_off: BTreeMap<String, String>,
-    /// The id of the last goal that the worker has replied under, and so was briefed on.
-    pub briefed: Option<String>,
+    /// The edition of the last goal that the worker has replied under, and so was briefed on.
+    pub briefed: Option<(String, u32)>,
 }
 
 impl Restored {
@@ -47,9 +47,10 @@ impl Restored {
             (Event::Usage { spender, usage, goal: Some(total), .. }, Some(goal)) => {
                 goal.take_in(*spender, usage, *total);
                 if *spender == Spender::Worker {
-                    self.briefed = Some(goal.id.clone());
+                    self.briefed = Some(goal.edition());
                 }
             }
+            (Event::Usage { spender: Spender::Worker, goal: None, .. }, _) => work.has_moved_on = true,
             (Event::CommandRan(run), _) => work.record_command(run.clone()),
             (Event::FileWritten { at_ms, worktree: None, .. }, _) => work.record_write(*at_ms),
             (Event::Denied { subject }, _) => work.record_denial(subject),

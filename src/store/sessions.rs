@@ -43,7 +43,8 @@ impl SessionDir {
         sessions
     }
 
-    pub(crate) fn latest(dirs: &Dirs, folder: &Path) -> Result<Self, StoreError> {
+    /// The newest session of this working folder.
+    pub fn latest(dirs: &Dirs, folder: &Path) -> Result<Self, StoreError> {
         Self::list(dirs, Some(folder)).into_iter().next().ok_or(StoreError::NoneHere)
     }
 

@@ -2,7 +2,7 @@
 
 use std::{
     mem,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, SystemTime},
 };
 
@@ -86,7 +86,8 @@ impl Tool for BashTool {
         };
         let timeout = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
         let spill = Some(self.session.new_output());
-        let running = self.executor.start(&input.command, &context.folder(), input.confinement(), spill);
+        let confinement = if context.is_read_only.load(Relaxed) { Confinement::ReadOnly } else { input.confinement() };
+        let running = self.executor.start(&input.command, &context.folder(), confinement, spill);
         let running = running.map_err(|error| error.to_string())?;
         // What passed in a worktree is no evidence about the project's own tree.
         let command = match context.tree().worktree() {
@@ -157,7 +158,7 @@ impl BashTool {
                 context.events.room().await;
                 let bytes = capture.lock().bytes();
                 if mem::replace(&mut shown, bytes) != bytes {
-                    let tail = capture.lock().settled_tail(PROGRESS_TAIL).to_owned();
+                    let tail = capture.lock().settled_tail(PROGRESS_TAIL);
                     context.events.emit(Event::ToolProgress { id: id.to_owned(), tail });
                 }
             }

@@ -10,7 +10,10 @@ use super::{
     files::{self, Before},
     near_miss,
 };
-use crate::agent::{Context, Effect, Tool, ToolResult};
+use crate::{
+    agent::{Context, Effect, Tool, ToolResult},
+    protocol::ToolOutput,
+};
 
 const MOST_LINES_NAMED: usize = 20;
 
@@ -44,7 +47,8 @@ impl Tool for EditFile {
                 files::in_its_encoding(file, |text| replace(text, &input.old_text, &input.new_text, input.replace_all))
             }
         };
-        files::rewrite(path, context, edit).await
+        let content = format!("Edited {path}.");
+        Ok(ToolOutput { content, ..files::rewrite(path, context, edit).await? })
     }
 }
 
@@ -54,6 +58,12 @@ fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>, Stri
     let new = new.replace("\r\n", "\n");
     if old.is_empty() {
         return Err("old_text is empty; give the text to replace".into());
+    }
+    if !new.is_ascii()
+        && str::from_utf8(file).is_err()
+        && String::from_utf8_lossy(file).chars().all(|c| c.is_ascii() || c == char::REPLACEMENT_CHARACTER)
+    {
+        return Err("it isn't UTF-8, so this would mix two encodings; keep to ASCII, or use bash and iconv".into());
     }
     // The file with LF ends, and where in it each CR was taken out.
     let mut plain = Vec::with_capacity(file.len());

@@ -1,7 +1,15 @@
 //! `grep`, on ripgrep's crates.
 
-use std::{fs, io, path::Path, sync::Arc};
+use std::{
+    fs, io,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
+use globset::GlobMatcher;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -35,6 +43,46 @@ pub struct Input {
     context: usize,
     #[serde(default)]
     files_only: bool,
+}
+
+/// Which files are searched. As in a `.gitignore`, a name with no slash counts at any depth, and a folder for all in it.
+#[derive(Default)]
+struct Filter {
+    wanted: Vec<GlobMatcher>,
+    unwanted: Vec<GlobMatcher>,
+}
+
+impl Filter {
+    fn new(globs: &str) -> Result<Self, String> {
+        let mut filter = Self::default();
+        let is_list = !globs.contains('{');
+        let items = globs
+            .split(|c| is_list && c == ',')
+            .flat_map(|item| item.split(|c| c == ' ' && item.matches('*').count() > 1 && !item.contains('/')));
+        for item in items.map(str::trim).filter(|item| !item.is_empty()) {
+            let (list, glob) =
+                item.strip_prefix('!').map_or((&mut filter.wanted, item), |glob| (&mut filter.unwanted, glob));
+            let glob = glob.trim_end_matches('/');
+            let glob = if glob.contains('/') { glob.to_owned() } else { format!("**/{glob}") };
+            // `[id]` may be a class of letters, or a name.
+            list.push(compile(&glob)?);
+            list.extend(compile(&glob.replace('[', "\\[").replace(']', "\\]")).ok().filter(|_| glob.contains('[')));
+        }
+        Ok(filter)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.wanted.is_empty() && self.unwanted.is_empty()
+    }
+
+    /// A file is given by its paths from the project and from where the search starts.
+    fn selects(&self, paths: [&Path; 2]) -> bool {
+        let is_in = |globs: &[GlobMatcher]| {
+            let named = || paths.iter().flat_map(|path| path.ancestors()).filter(|path| path.file_name().is_some());
+            globs.iter().any(|glob| named().any(|path| glob.is_match(path)))
+        };
+        (self.wanted.is_empty() || is_in(&self.wanted)) && !is_in(&self.unwanted)
+    }
 }
 
 /// Takes one file's matches.
@@ -95,10 +143,7 @@ impl Tool for Grep {
         let mut regex = RegexMatcherBuilder::new();
         regex.multi_line(true).crlf(true).line_terminator(Some(b'\n')).case_insensitive(ignore_case);
         let regex = regex.build(&pattern).map_err(|error| format!("Bad pattern: {error}"))?;
-        let glob = glob.filter(|glob| !glob.is_empty()).unwrap_or("*".into());
-        let is_exclusion = glob.starts_with('!');
-        let glob =
-            compile(&format!("**/{}", glob.trim_start_matches('!').trim_start_matches("./").trim_start_matches('/')))?;
+        let filter = Filter::new(&glob.unwrap_or_default())?;
         let secrets = context.events.secrets().clone();
         let listing = disk::blocking(move || {
             fs::metadata(&scope.start)?;
@@ -107,8 +152,13 @@ impl Tool for Grep {
                 .heap_limit(Some(LINE_MEMORY))
                 .before_context(near.min(MOST_CONTEXT))
                 .after_context(near.min(MOST_CONTEXT));
-            let is_wanted = |path: &Path| glob.is_match(path) != is_exclusion;
-            Ok(scope.search(is_wanted, || {
+            let has_selected = AtomicBool::new(false);
+            let is_wanted = |path: &Path| {
+                let is_wanted = filter.selects([scope.relative(path), path.strip_prefix(&scope.start).unwrap_or(path)]);
+                has_selected.fetch_or(is_wanted, Relaxed);
+                is_wanted
+            };
+            let listing = scope.search(is_wanted, || {
                 let (regex, mut searcher, secrets) = (regex.clone(), builder.build(), &secrets);
                 move |file: Found<'_>, results: &Results| {
                     if file.path.file_name().is_some_and(disk::is_dotenv) {
@@ -126,7 +176,12 @@ impl Tool for Grep {
                         results.give_up(format!("{} ({why})", file.relative.display()));
                     }
                 }
-            }))
+            });
+            Ok(if has_selected.into_inner() || filter.is_empty() {
+                listing
+            } else {
+                format!("{listing}\n[The glob selects no file here.]")
+            })
         });
         Ok(listing.await.map_err(|error| format!("{shown}: {error}"))?.into())
     }

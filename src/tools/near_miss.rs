@@ -70,11 +70,20 @@ pub fn describe(file: &str, wanted: &str) -> Option<String> {
         (false, true) => !real.starts_with(typed),
         (false, false) => real != typed,
     };
-    let (index, (real, typed)) = file.split('\n').skip(first).zip(wanted.split('\n')).enumerate().find(differs)?;
-    // The same start may lie anywhere in the real line.
-    let shared = longest(typed.chars().count(), |length| real.contains(text::head(typed, length)));
-    let shared = text::head(typed, shared);
-    let at = real.find(shared).unwrap_or(0) + shared.len();
+    let Some((index, (real, typed))) = file.split('\n').skip(first).zip(wanted.split('\n')).enumerate().find(differs)
+    else {
+        return Some(format!("The nearest is at line {}, but the file ends there, with no line end.", first + 1));
+    };
+    // Only the first line may start within the real one.
+    let find = |start: &str| {
+        if index == 0 && !typed.starts_with(char::is_whitespace) {
+            real.find(start)
+        } else {
+            real.starts_with(start).then_some(0)
+        }
+    };
+    let shared = text::head(typed, longest(typed.chars().count(), |length| find(text::head(typed, length)).is_some()));
+    let at = find(shared).unwrap_or(0) + shared.len();
     let around = |line: &str, at: usize| {
         let (before, after) = line.split_at(at);
         text::revealed(&format!("{}{}", text::tail(before, LONGEST_SHOWN / 2), text::head(after, LONGEST_SHOWN / 2)))
@@ -111,6 +120,7 @@ mod tests {
         for (typed, line, difference) in [
             ("fn main() {\n    go(1);", 2, "a tab where yours has a space"),
             ("say(\"it's\")", 3, "`“` (U+201C)"),
+            ("fn main() {\n\t\tgo(1);", 2, "`g` where yours has a tab"),
             ("total: 10", 4, "U+00A0"),
             ("fn main() {\n\tgo(2);\n\tsay(", 2, "`1` where yours has `2`"),
         ] {

@@ -107,5 +107,8 @@ pub fn read_page(path: &Path, first: usize, most: usize) -> io::Result<String> {
         let _ = writeln!(page, "{number}\t{shown}{mark}");
         number += 1;
     }
+    if page.contains(char::REPLACEMENT_CHARACTER) {
+        page += "[� may stand for bytes that aren't UTF-8. No edit or search can match it.]";
+    }
     Ok(if page.is_empty() { format!("[The file has {}.]", text::count(number - 1, "line")) } else { page })
 }

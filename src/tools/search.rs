@@ -81,6 +81,7 @@ pub struct Scope {
     /// The agent's folder, which results are relative to.
     root: PathBuf,
     pub start: PathBuf,
+    pub shows_folders: bool,
     hidden: Hidden,
 }
 
@@ -93,7 +94,12 @@ struct Walked {
 
 impl Scope {
     pub fn new(context: &Context, start: &str, hidden: &Hidden) -> Result<Self, String> {
-        Ok(Self { root: context.folder(), start: context.resolve(start)?, hidden: hidden.clone() })
+        Ok(Self {
+            root: context.folder(),
+            start: context.resolve(start)?,
+            shows_folders: false,
+            hidden: hidden.clone(),
+        })
     }
 
     pub fn relative<'a>(&self, path: &'a Path) -> &'a Path {
@@ -154,7 +160,12 @@ impl Scope {
                 let (path, relative) = (entry.path(), self.relative(entry.path()));
                 let is_past = results.is_past(relative, 0);
                 match entry.file_type().filter(|_| !is_past) {
-                    Some(kind) if kind.is_dir() => walked.lock().folders.push(path.to_owned()),
+                    Some(kind) if kind.is_dir() => {
+                        walked.lock().folders.push(path.to_owned());
+                        if self.shows_folders && entry.depth() > 0 && may_show(path) {
+                            visit(Found { path, relative, kind }, results);
+                        }
+                    }
                     Some(kind) if may_show(path) => visit(Found { path, relative, kind }, results),
                     _ => {}
                 }

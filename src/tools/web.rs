@@ -1,9 +1,18 @@
 //! `web_fetch`
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use encoding_rs::{Encoding, UTF_8};
-use htmd::options::{NestingDepthLimit, Options};
+use htmd::{
+    Element,
+    element_handler::Handlers,
+    options::{NestingDepthLimit, Options},
+};
+use regex_lite::Regex;
 use reqwest::{Response, Url, header};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -24,6 +33,12 @@ const LONGEST_RESULT: usize = 25_000;
 /// The conversion recurses, so a deeper page would overflow the stack.
 const DEEPEST_ELEMENT: usize = 200;
 const NOT_CONTENT: [&str; 8] = ["script", "style", "noscript", "template", "svg", "iframe", "nav", "head"];
+
+/// In the header, or else in the page's own start.
+static CHARSET: LazyLock<Regex> = LazyLock::new(|| text::pattern(r#"(?i)charset=["']?([\w-]+)"#));
+static PRE: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"<pre\b[^>]*>(?:\s*<code\b(?<attributes>[^>]*)>)?"));
+/// A picture that is spelt out in the page.
+static INLINE_DATA: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"\(data:[^)\s]*"));
 
 pub struct WebFetch(pub SessionDir);
 
@@ -88,7 +103,10 @@ async fn fetch(mut url: Url) -> Result<Page, String> {
         }
         let body = read_body(&mut response, LARGEST_PAGE).await.map_err(failure)?;
         return if !status.is_success() {
-            Err(format!("HTTP {status}"))
+            Err(format!(
+                "HTTP {status}: {}",
+                if body.starts_with(b"{") { text::brief(&text::decode(&body), 500) } else { "no page".into() }
+            ))
         } else if body.len() > LARGEST_PAGE {
             Err(format!("it is over {} MiB; download it with bash", LARGEST_PAGE >> 20))
         } else {
@@ -113,7 +131,8 @@ impl Page {
                 ..ToolOutput::default()
             });
         }
-        let label = content_type.split_once("charset=").map_or("", |(_, label)| label.trim_matches(['"', ';', ' ']));
+        let declared = format!("{content_type} {}", String::from_utf8_lossy(&body[..body.len().min(1024)]));
+        let label = CHARSET.captures(&declared).map_or(String::new(), |found| found[1].to_owned());
         let decoded = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8).decode(&body).0;
         if text::is_binary(&decoded) || body.starts_with(b"%PDF-") {
             return Err(format!("it is {content_type}, not text; download it with bash"));
@@ -133,5 +152,24 @@ impl Page {
 
 fn markdown(html: &str) -> io::Result<String> {
     let options = Options { nesting_depth_limit: NestingDepthLimit::Omit(DEEPEST_ELEMENT), ..Options::default() };
-    htmd::HtmlToMarkdown::builder().options(options).skip_tags(NOT_CONTENT.to_vec()).build().convert(html)
+    let marked = |before: &'static str, after: &'static str| {
+        move |handlers: &dyn Handlers, element: &Element<'_>| {
+            let inside = handlers.walk_children(element.node, element.context).content;
+            Some(format!("{before}{inside}{after}").into())
+        }
+    };
+    let converter = htmd::HtmlToMarkdown::builder()
+        .options(options)
+        .skip_tags(NOT_CONTENT.to_vec())
+        .add_handler(vec!["sup"], marked("^", ""))
+        .add_handler(vec!["del", "s"], marked("~~", "~~"));
+    // Only a `code` in a `pre` is fenced and keeps its spaces, and Sphinx writes none.
+    let html = PRE.replace_all(html, "<pre><code$attributes>").replace("</pre>", "</code></pre>");
+    // A model reads names, and doesn't render them.
+    let markdown = converter.build().convert(&html)?.replace("\\_", "_");
+    Ok(if markdown.trim().is_empty() {
+        "[The page has no text; it may need JavaScript.]".into()
+    } else {
+        INLINE_DATA.replace_all(&markdown, "(data:").into()
+    })
 }

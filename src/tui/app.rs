@@ -8,7 +8,7 @@ use std::{
 use goalgate::{
     exec::SandboxState,
     goal::Phase,
-    protocol::{Activity, Command, Event, Origin, Outcome, PlanView, Status},
+    protocol::{Activity, Command, Event, Format, Origin, Outcome, PlanView, Status},
     text,
 };
 
@@ -16,6 +16,8 @@ use super::{asking::Asking, input::Input, keys::Keymap, menu::Menu, transcript::
 use crate::view::{Summary, helper_of};
 
 const MOST_TRANSCRIPTS: usize = 64;
+/// A diff of more lines gets a view of its own.
+const LONG_DIFF: usize = 60;
 const FLASH: Duration = Duration::from_millis(2000);
 
 /// What the header shows.
@@ -24,6 +26,7 @@ pub struct Place {
     pub folder: String,
     pub branch: Option<String>,
     pub model: String,
+    pub effort: Option<String>,
     pub sandbox: SandboxState,
 }
 
@@ -39,6 +42,7 @@ pub enum SideEffect {
     EditDraft,
     EditFile(String),
     PickSession,
+    NewSession,
     Suspend,
     Interrupt,
     Quit,
@@ -73,8 +77,8 @@ impl TeamView {
 }
 
 pub struct RoundsView {
-    /// An index into the rounds, after round 0.
-    pub selected: usize,
+    /// An index into the rounds, after round 0; `None` for a diff on its own.
+    pub selected: Option<usize>,
     pub detail: Transcript,
 }
 
@@ -150,6 +154,13 @@ impl App {
         self.is_starting &= !matches!(event, Event::Activity(_) | Event::Result(_));
         let answers_a_command =
             matches!(event, Event::Output { .. } | Event::Result(Outcome { status: Status::Refused, .. }));
+        if let Event::Output { text, format: Format::Diff } = event
+            && matches!(self.view, View::Main)
+            && self.asking.is_none()
+            && text.lines().nth(LONG_DIFF).is_some()
+        {
+            self.view = View::Rounds(RoundsView { selected: None, detail: Transcript::of_round(None) });
+        }
         match &mut self.view {
             View::Rounds(rounds) if answers_a_command => rounds.detail.apply(event, now),
             _ => self.transcript.apply(event, now),
@@ -161,6 +172,12 @@ impl App {
             }
             Event::Usage { goal: Some(_), .. } => self.goal_heard = now,
             Event::Activity(_) => self.activity_heard = now,
+            Event::Model { id, effort } => (self.place.model, self.place.effort) = (id.clone(), effort.clone()),
+            Event::Draft { text } => {
+                // What was being typed stays in the history.
+                self.input.take();
+                self.input.set(text);
+            }
             Event::Commands { commands } => self.menu.extensions.clone_from(commands),
             Event::Edit { path } => self.effects.push(SideEffect::EditFile(path.clone())),
             Event::Agent { name, event } => self.apply_to_helper(name, event, now),
@@ -238,7 +255,7 @@ impl App {
         let next_second =
             |passed: Duration| now + Duration::from_secs(1) - Duration::from_nanos(passed.subsec_nanos().into());
         let clock = match self.summary.goal.as_ref().filter(|goal| goal.phase == Phase::Working) {
-            Some(goal) => Some(next_second(goal.elapsed() + self.clock_ahead(now))),
+            Some(goal) => Some(next_second(text::seconds(goal.spent.seconds) + self.clock_ahead(now))),
             None if matches!(self.summary.activity, Activity::Idle | Activity::Waiting) => None,
             None => Some(next_second(now.saturating_duration_since(self.activity_heard))),
         };

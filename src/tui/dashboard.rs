@@ -40,6 +40,16 @@ pub enum Stay {
     ForOneRun,
 }
 
+/// The session that the user chose to go on to.
+pub enum Next {
+    Open(Picked),
+    /// With any model and effort that they had chosen in this one.
+    New {
+        model: Option<String>,
+        effort: Option<String>,
+    },
+}
+
 struct Dashboard<'a> {
     app: App,
     terminal: Terminal,
@@ -61,7 +71,7 @@ pub async fn dashboard(
     stay: Stay,
     signals: &mut Signals,
     observe: impl FnMut(&Event),
-) -> io::Result<Option<Picked>> {
+) -> io::Result<Option<Next>> {
     let tree = Tree::new(settings.folder());
     let opening = &mut session.opening;
     let now = Instant::now();
@@ -69,6 +79,7 @@ pub async fn dashboard(
         folder: settings.dirs().abbreviate(tree.root()),
         branch: tree.branch(),
         model: opening.model.clone(),
+        effort: None,
         sandbox: opening.sandbox,
     };
     let mut app = App::new(place, keys, now);
@@ -92,7 +103,7 @@ pub async fn dashboard(
 }
 
 impl Dashboard<'_> {
-    async fn run(mut self, mut observe: impl FnMut(&Event)) -> io::Result<Option<Picked>> {
+    async fn run(mut self, mut observe: impl FnMut(&Event)) -> io::Result<Option<Next>> {
         let mut next_frame = Some(Instant::now());
         let mut drawn = Instant::now();
         loop {
@@ -156,7 +167,7 @@ impl Dashboard<'_> {
         }
     }
 
-    async fn carry_out(&mut self, effect: SideEffect) -> io::Result<ControlFlow<Option<Picked>>> {
+    async fn carry_out(&mut self, effect: SideEffect) -> io::Result<ControlFlow<Option<Next>>> {
         match effect {
             SideEffect::Quit => return Ok(Break(None)),
             SideEffect::Interrupt if self.stay == Stay::ForOneRun => return Ok(Break(None)),
@@ -182,9 +193,16 @@ impl Dashboard<'_> {
             SideEffect::EditFile(path) => {
                 self.edit(Path::new(&path)).await?;
             }
+            SideEffect::NewSession => {
+                let Place { model, effort, .. } = mem::take(&mut self.app.place);
+                return Ok(Break(Some(Next::New {
+                    model: (model != self.session.opening.model).then_some(model),
+                    effort,
+                })));
+            }
             SideEffect::PickSession => {
                 if let Some(picked) = board::pick(&mut self.terminal, self.dirs, self.signals).await? {
-                    return Ok(Break(Some(picked)));
+                    return Ok(Break(Some(Next::Open(picked))));
                 }
             }
         }

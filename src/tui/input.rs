@@ -12,6 +12,7 @@ use tui_textarea::{CursorMove, TextArea, WrapMode};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
+    keys::is_ctrl,
     render::{Row, span},
     theme,
     transcript::Toward,
@@ -57,6 +58,7 @@ impl Input {
 
     pub fn set(&mut self, text: &str) {
         self.area.clear();
+        self.area.set_yank_text("");
         self.pastes.clear();
         self.paste(text);
     }
@@ -105,9 +107,32 @@ impl Input {
         self.paste(with);
     }
 
+    /// Three of readline's keys have other jobs too. They are readline's wherever that would do something.
+    pub fn claims(&self, key: KeyEvent) -> bool {
+        let line = self.area.lines().get(self.area.cursor().0);
+        let is_within_line = line.is_some_and(|line| line != self.before_caret());
+        ((is_ctrl(key, 'e') || is_ctrl(key, 'f')) && is_within_line)
+            || (is_ctrl(key, 'y') && !self.area.yank_text().is_empty())
+    }
+
+    /// As readline's Ctrl+W, which stops only at a space.
+    fn kill_word(&mut self) {
+        let before = self.before_caret();
+        let word = before[before.trim_end().rfind(' ').map_or(0, |space| space + 1)..].to_owned();
+        self.replace_before_caret(word.chars().count(), "");
+        self.area.set_yank_text(word);
+    }
+
     pub fn key(&mut self, key: KeyEvent) {
         let caret = self.area.cursor();
         match key.code {
+            _ if is_ctrl(key, 'u') && caret.1 > 0 => drop(self.area.delete_line_by_head()),
+            _ if is_ctrl(key, 'u') => {}
+            _ if is_ctrl(key, 'w') => self.kill_word(),
+            // A terminal sends Ctrl+_ as this.
+            _ if is_ctrl(key, '7') => drop(self.area.undo()),
+            _ if is_ctrl(key, 'p') => self.key(KeyCode::Up.into()),
+            _ if is_ctrl(key, 'n') => self.key(KeyCode::Down.into()),
             // The text area would delete one code point, and leave half an emoji.
             KeyCode::Backspace if key.modifiers.is_empty() && !self.area.is_selecting() => {
                 let last =

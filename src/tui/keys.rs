@@ -8,6 +8,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 pub enum Action {
     Pause,
     ClearGoal,
+    AdoptCheck,
     Details,
     Rounds,
     Team,
@@ -24,9 +25,10 @@ pub enum Action {
     Help,
 }
 
-pub const ACTIONS: [(Action, &str, &str, &str); 16] = [
+pub const ACTIONS: [(Action, &str, &str, &str); 17] = [
     (Action::Pause, "pause", "esc", "interrupt, and pause the goal"),
     (Action::ClearGoal, "clear_goal", "ctrl+g", "clear the goal; again, set it anew"),
+    (Action::AdoptCheck, "adopt_check", "f3", "make the command that now passes a check"),
     (Action::Details, "details", "ctrl+o", "open or fold results"),
     (Action::Rounds, "rounds", "ctrl+r", "rounds, with diff and rewind"),
     (Action::Team, "team", "ctrl+t", "teammates, tasks and workflows"),
@@ -95,8 +97,15 @@ impl Keymap {
             let key = parse(text).ok_or_else(|| {
                 format!("keys: `{text}` can't be used for {name}; write a key such as ctrl+k, alt+x or f5")
             })?;
-            if let Some(other) = bound.iter().position(|(_, taken)| *taken == key) {
-                return Err(format!("keys: `{text}` is given to both {} and {name}; move one of them", names[other]));
+            // A key that the user has given to something else stays theirs.
+            if action == Action::AdoptCheck
+                && !changes.contains_key(name)
+                && changes.values().any(|given| parse(given) == Some(key))
+            {
+                continue;
+            }
+            if let Some((_, other, ..)) = ACTIONS.iter().find(|(other, ..)| bound.contains(&(*other, key))) {
+                return Err(format!("keys: `{text}` is given to both {other} and {name}; move one of them"));
             }
             bound.push((action, key));
         }

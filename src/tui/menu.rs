@@ -8,7 +8,11 @@ const MOST_ITEMS: usize = 50;
 const MOST_FILES: usize = 200_000;
 
 /// The commands that the dashboard serves itself.
-const OWN_COMMANDS: [(&str, &str, &str); 7] = [
+const OWN_COMMANDS: [(&str, &str, &str); 11] = [
+    ("/report", "", "show and copy the text for a pull request"),
+    ("/cost", "", "what this session has used"),
+    ("/new", "", "start a new session; this one is kept"),
+    ("/clear", "", "the same"),
     ("/rounds", "", "each round's reason, checks and diff"),
     ("/team", "", "teammates, tasks, plans, workflows and schedules"),
     ("/copy", "[code]", "copy the last reply, or its last code block"),
@@ -116,7 +120,14 @@ fn files_holding(files: &[String], typed: &str) -> Vec<Item> {
     };
     let mut found: Vec<_> = files.iter().filter_map(|path| Some((rank(path)?, path))).collect();
     found.sort_unstable();
-    found.iter().take(MOST_ITEMS).map(|(_, path)| Item { text: format!("@{path}"), ..Item::default() }).collect()
+    found
+        .iter()
+        .take(MOST_ITEMS)
+        .map(|(_, path)| Item {
+            text: if path.contains(' ') { format!("@\"{path}\"") } else { format!("@{path}") },
+            ..Item::default()
+        })
+        .collect()
 }
 
 pub fn list_files(tree: &Tree) -> Vec<String> {

@@ -18,7 +18,7 @@ mod transcript;
 mod update;
 
 pub use board::{Picked, board};
-pub use dashboard::{Stay, dashboard};
+pub use dashboard::{Next, Stay, dashboard};
 pub use keys::Keymap;
 pub use menu::is_own_command;
 pub use setup::{SetUp, set_up};

@@ -8,7 +8,7 @@ use std::{ops::Range, time::Duration};
 use crossterm::event::{Event as Input, KeyCode, KeyModifiers};
 use goalgate::protocol::Answer;
 use ratatui::Frame;
-use scene::{Scene, call, goal, paint, question, with_team};
+use scene::{Scene, call, goal, long_diff, paint, question, under_review, with_card, with_ending, with_team};
 use serde_json::{Value, json};
 
 use super::{board, setup::Form};
@@ -77,6 +77,14 @@ fn every_state_and_pane() {
         ("details", Scene::working().ctrl('o')),
         ("search", Scene::working().ctrl('f').typing("FIRST")),
         ("rounds", Scene::working().ctrl('r').after([diff])),
+        ("card", with_card()),
+        ("review", under_review().ctrl('r').after([long_diff()])),
+        ("long_diff", Scene::empty().after([long_diff()]).pressing(KeyCode::Down, KeyModifiers::NONE)),
+        ("ending", with_ending()),
+        (
+            "suggestion",
+            Scene::working().after([goal(json!({"terms": {}})), json!({"type": "suggestion", "command": "make test"})]),
+        ),
         ("team_on_the_panel", with_team()),
         ("team", with_team().ctrl('t')),
         ("menu", Scene::working().typing("/g")),
@@ -151,4 +159,15 @@ fn a_view_that_is_scrolled_back_holds_still() {
     ]);
     assert_eq!(paint((80, 24), |frame| scene.app.draw(frame, scene.now)), before);
     assert_eq!(scene.app.transcript.last_reply(), Some(text(0..2000)));
+}
+
+#[test]
+fn the_draft_has_readlines_keys() {
+    let text = |scene: Scene| scene.app.input.text();
+    assert_eq!(text(Scene::empty().typing("wrong words").ctrl('u').typing("right")), "right");
+    assert_eq!(
+        text(Scene::empty().typing("b c").ctrl('a').typing("a").ctrl('f').typing("-").ctrl('e').typing("d")),
+        "ab- cd"
+    );
+    assert_eq!(text(Scene::empty().typing("see src/a.rs").ctrl('w').ctrl('a').ctrl('y').ctrl('k')), "src/a.rs");
 }

@@ -18,8 +18,9 @@ use super::{
     keys::{Action, is_ctrl, typed},
     menu::NeedsFiles,
     render,
-    transcript::{Toward, Transcript},
+    transcript::{Toward, Transcript, Voice},
 };
+use crate::view::Report;
 
 const WHEEL_LINES: usize = 3;
 const PAGE_LINES: usize = 10;
@@ -82,7 +83,7 @@ impl App {
             View::Main => self.menu.is_open() && self.asking.is_none() && self.menu_key(key),
             View::Help { .. } | View::Search { .. } | View::Rounds(_) | View::Team(_) => self.view_key(key),
         };
-        match self.keys.action(key) {
+        match self.keys.action(key).filter(|_| !(matches!(self.view, View::Main) && self.input.claims(key))) {
             _ if taken => {}
             Some(action) => self.act(action, now),
             None if !matches!(self.view, View::Main) => {}
@@ -146,13 +147,19 @@ impl App {
             }
             (View::Help { .. }, KeyCode::Up, _) => self.scroll(Toward::Older, Some(1)),
             (View::Help { .. }, KeyCode::Down, _) => self.scroll(Toward::Newer, Some(1)),
-            (View::Rounds(rounds), KeyCode::Up, _) | (View::Rounds(rounds), _, Some('k')) => {
-                let selected = rounds.selected.saturating_sub(1);
-                self.show_round(selected);
+            (View::Rounds(RoundsView { selected: None, detail }), KeyCode::Up, _)
+            | (View::Rounds(RoundsView { detail, .. }), _, Some('p')) => detail.jump_to_file(Toward::Older),
+            (View::Rounds(RoundsView { selected: None, detail }), KeyCode::Down, _)
+            | (View::Rounds(RoundsView { detail, .. }), _, Some('n')) => detail.jump_to_file(Toward::Newer),
+            (&mut View::Rounds(RoundsView { selected: Some(at), .. }), code, letter)
+                if code == KeyCode::Up || letter == Some('k') =>
+            {
+                self.show_round(at.saturating_sub(1));
             }
-            (View::Rounds(rounds), KeyCode::Down, _) | (View::Rounds(rounds), _, Some('j')) => {
-                let selected = rounds.selected + 1;
-                self.show_round(selected);
+            (&mut View::Rounds(RoundsView { selected: Some(at), .. }), code, letter)
+                if code == KeyCode::Down || letter == Some('j') =>
+            {
+                self.show_round(at + 1);
             }
             (View::Team(team), KeyCode::Up, _) => *team = TeamView::at(team.selected.saturating_sub(1)),
             (View::Team(team), KeyCode::Down, _) => {
@@ -161,12 +168,12 @@ impl App {
             }
             (View::Team(_), _, Some('a')) => self.approve_plan(),
             (View::Team(_), _, Some('r')) => self.reject_plan(),
-            (View::Rounds(_), _, Some('a')) if self.summary.awaits_review() => {
+            (View::Rounds(RoundsView { selected: Some(_), .. }), _, Some('a')) if self.summary.awaits_review() => {
                 self.view = View::Main;
                 self.send(Command::Accept);
             }
-            (View::Rounds(rounds), _, Some('r')) => {
-                let round = rounds.selected.checked_sub(1).and_then(|at| self.summary.progress.rounds.get(at));
+            (View::Rounds(RoundsView { selected: Some(selected), .. }), _, Some('r')) => {
+                let round = selected.checked_sub(1).and_then(|at| self.summary.progress.rounds.get(at));
                 let number = round.map_or(0, |round| round.number);
                 self.view = View::Main;
                 self.send(Command::Rewind(number));
@@ -201,13 +208,14 @@ impl App {
     fn show_round(&mut self, selected: usize) {
         let rounds = &self.summary.progress.rounds;
         let selected = selected.min(rounds.len());
-        if matches!(&self.view, View::Rounds(shown) if shown.selected == selected) {
+        if matches!(&self.view, View::Rounds(shown) if shown.selected == Some(selected)) {
             return;
         }
         let round = selected.checked_sub(1).and_then(|at| rounds.get(at));
-        let detail = Transcript::of_round(round);
+        // A review opens with the doubt that it is about.
+        let detail = Transcript::of_round(round.or(rounds.back().filter(|_| self.summary.awaits_review())));
         let number = round.map(|round| round.number);
-        self.view = View::Rounds(RoundsView { selected, detail });
+        self.view = View::Rounds(RoundsView { selected: Some(selected), detail });
         self.send(Command::Diff(number));
     }
 
@@ -238,6 +246,10 @@ impl App {
             Action::Pause if self.summary.is_attending() || self.is_starting => self.send(Command::Pause),
             Action::Pause | Action::Bottom => self.transcript.follow(),
             Action::ClearGoal => self.clear_or_set_again(),
+            Action::AdoptCheck => match self.summary.progress.suggestion.take() {
+                Some(command) => self.send(Command::Resume(Terms { checks: vec![command], ..Terms::default() })),
+                None => self.flash("No command has turned from failing to passing", now),
+            },
             Action::Details => self.transcript.toggle_details(),
             Action::Help | Action::Rounds | Action::Team | Action::Search if self.asking.is_some() => {
                 self.flash("Answer the question first", now);
@@ -296,7 +308,7 @@ impl App {
             _ if self.summary.is_busy() || self.asking.is_some() => None,
             Some(Phase::Paused) => Some(Command::Resume(Terms::default())),
             Some(Phase::Cleared) => None,
-            _ => was_stopped.then(|| Command::Prompt("Go on.".into())),
+            _ => was_stopped.then(|| Command::Prompt(Command::GO_ON.into())),
         }
     }
 
@@ -306,7 +318,18 @@ impl App {
         self.menu.files = None;
         self.transcript.follow();
         let (name, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+        let is_projects_own = self.menu.extensions.iter().any(|(known, _)| known == name);
         match name {
+            "/report" | "/cost" | "/new" | "/clear" if is_projects_own => self.send_line(&line),
+            "/report" if self.summary.goal.is_none() => self.flash("There is no report until a goal is set", now),
+            "/report" => {
+                let report = Report::new(&self.summary).markdown();
+                self.transcript.say(Voice::Reply, &report);
+                self.copy(Some(report), "report", now);
+            }
+            "/cost" => self.transcript.say(Voice::Output, &self.summary.cost()),
+            "/new" | "/clear" | "/resume" if self.summary.is_busy() => self.flash("Pause the work first", now),
+            "/new" | "/clear" => self.effects.push(SideEffect::NewSession),
             "" => self.effects.extend(self.resumption().map(SideEffect::Send)),
             "/quit" | "/exit" => self.effects.push(SideEffect::Quit),
             "/help" => self.act(Action::Help, now),
@@ -314,24 +337,34 @@ impl App {
             "/team" => self.act(Action::Team, now),
             "/copy" => self.act(if rest.trim() == "code" { Action::CopyCode } else { Action::CopyReply }, now),
             "/export" => self.effects.push(SideEffect::Export(rest.trim().to_owned())),
-            "/resume" if self.summary.is_busy() => self.flash("Pause the work first", now),
             "/resume" => self.effects.push(SideEffect::PickSession),
-            _ => match Command::parse(&line) {
-                Ok(Command::Quit) => self.effects.push(SideEffect::Quit),
-                Ok(command) => {
-                    if let Command::Prompt(text) = &command
-                        && self.summary.is_busy()
-                    {
-                        self.queued.push(text.clone());
-                    }
-                    self.is_starting = matches!(command, Command::Prompt(_) | Command::SetGoal(_) | Command::Resume(_));
-                    self.send(command);
+            _ => self.send_line(&line),
+        }
+    }
+
+    fn send_line(&mut self, line: &str) {
+        match Command::parse(line) {
+            Ok(Command::Quit) => self.effects.push(SideEffect::Quit),
+            Ok(command) => {
+                if let Command::Prompt(text) = &command
+                    && self.summary.is_busy()
+                {
+                    self.queued.push(text.clone());
                 }
-                Err(why) => {
-                    self.transcript.notice(&why);
-                    self.input.set(&line);
-                }
-            },
+                self.is_starting = matches!(
+                    command,
+                    Command::Prompt(_)
+                        | Command::SetGoal(_)
+                        | Command::SetGoalUnlessSlip(_)
+                        | Command::EditGoal(_)
+                        | Command::Resume(_)
+                ) && !self.summary.is_busy();
+                self.send(command);
+            }
+            Err(why) => {
+                self.transcript.notice(&why);
+                self.input.set(line);
+            }
         }
     }
 }

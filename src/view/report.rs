@@ -5,7 +5,7 @@ use std::{fmt::Write, fs::File, io::Write as _, os::unix::fs::OpenOptionsExt, pa
 use goalgate::{
     config::Secrets,
     gate::name_of_point,
-    goal::{CheckResult, GoalState, Phase},
+    goal::{Change, CheckResult, GoalState, Phase},
     protocol::Round,
     text,
 };
@@ -83,7 +83,7 @@ impl<'a> Report<'a> {
             "denied": progress.denied,
             "checks": self.last_round().map(|round| &round.checks),
             "files": progress.files().0,
-            "tokens": spent.tokens,
+            "summary": self.last_words(), "diffstat": progress.diffstat, "tokens": spent.tokens,
             "cost": spent.cost,
             "seconds": spent.seconds,
         });
@@ -103,7 +103,9 @@ impl<'a> Report<'a> {
     /// Sections are whole or left out, so that a cut never leaves a fence open.
     pub fn markdown(&self) -> String {
         let mut report = String::new();
-        for section in [self.heading(), self.checks(), self.rounds(), self.files()] {
+        for section in
+            [self.heading(), self.workers_summary(), self.checks(), self.files(), self.rounds(), self.earlier_goals()]
+        {
             let fits = report.chars().count() + section.chars().count() <= LONGEST;
             report +=
                 if fits { &section } else { "\nA section is left out for length; `goalgate report --json` has it.\n" };
@@ -163,10 +165,47 @@ impl<'a> Report<'a> {
         section("Rounds", shown.collect(), earlier)
     }
 
+    fn last_words(&self) -> &str {
+        self.summary.progress.outcome.as_ref().map_or("", |outcome| outcome.text.trim())
+    }
+
+    fn workers_summary(&self) -> String {
+        let words = self.last_words();
+        section(
+            "The worker's summary",
+            if words.is_empty() { String::new() } else { format!("\n{}", self.fenced(words, 6000)) },
+            0,
+        )
+    }
+
+    fn file(&self, change: &Change) -> String {
+        format!("\n- {}", self.inline(&change.to_string(), 150))
+    }
+
     fn files(&self) -> String {
         let (files, count) = self.summary.progress.files();
-        let shown = files.iter().map(|change| format!("\n- {}", self.inline(&change.to_string(), 150)));
-        section("Files", shown.collect(), count - files.len())
+        let body = match &self.summary.progress.diffstat {
+            Some(stat) if count > 0 => {
+                let lines = stat
+                    .files
+                    .iter()
+                    .map(|(change, added, removed)| format!("{} +{added} −{removed}", self.file(change)));
+                format!("\n{stat}\n{}", lines.collect::<String>())
+            }
+            _ => files.iter().map(|change| self.file(change)).collect(),
+        };
+        section("Files", body, count - files.len())
+    }
+
+    fn earlier_goals(&self) -> String {
+        let entry = |(condition, files): &(String, Vec<Change>)| {
+            format!(
+                "\n{}\n{}\n",
+                self.inline(condition, 500),
+                files.iter().map(|change| self.file(change)).collect::<String>()
+            )
+        };
+        section("Work for the goals that this one replaced", self.summary.replaced.iter().map(entry).collect(), 0)
     }
 
     /// In a code span nothing is a link, a mention or HTML.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use goalgate::{
-    goal::{Change, CheckResult, GoalState, Phase, Spender, Tally},
+    goal::{Change, CheckResult, Diffstat, GoalState, Phase, Spender, Tally},
     model::Usage,
     protocol::{Activity, Event, Outcome, PlanView, Question, Round, Status, TaskView, Todo},
 };
@@ -37,6 +37,10 @@ pub struct Summary {
     pub outcome: Option<Outcome>,
     /// Tokens used, and the window.
     pub context: Option<(u64, u64)>,
+    /// What the whole session has used, by model, with its cost if the price is known.
+    pub spend: BTreeMap<String, (Usage, Option<f64>)>,
+    /// The unfinished goals that this one replaced, oldest first, each with the files that it had changed.
+    pub replaced: Vec<(String, Vec<Change>)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -54,6 +58,13 @@ pub struct GoalProgress {
     /// The tokens of the newest calls.
     pub calls: VecDeque<u64>,
     pub usage: Usage,
+    /// The worker's tokens and the evaluations, which unlike the goal's own counts go on across restarts.
+    pub tokens: u64,
+    pub evaluations: u32,
+    /// As the last run left the files; `None` once they may have changed again.
+    pub diffstat: Option<Diffstat>,
+    /// A command that could become the goal's first check.
+    pub suggestion: Option<String>,
     /// How the last run for this goal ended.
     pub outcome: Option<Outcome>,
     /// Whether a run for this goal has yet to end.
@@ -65,7 +76,21 @@ impl Summary {
         if let Event::Usage { agent: Some(agent), usage, .. } = event {
             *self.agent_tokens.entry(helper_of(agent).to_owned()).or_default() += usage.spent();
         }
+        if let Event::Usage { model, usage, cost, .. } = event {
+            let (total, dollars) = self.spend.entry(model.clone()).or_default();
+            for (sum, more) in [
+                (&mut total.input, usage.input),
+                (&mut total.cache_write, usage.cache_write),
+                (&mut total.cache_read, usage.cache_read),
+                (&mut total.output, usage.output),
+            ] {
+                *sum = sum.saturating_add(more);
+            }
+            *dollars = cost.map(|cost| cost + dollars.unwrap_or(0.0)).or(*dollars);
+        }
         match event {
+            Event::Diffstat(stat) => self.progress.diffstat = Some(stat.clone()),
+            Event::Suggestion { command } => self.progress.suggestion = Some(command.clone()),
             Event::Todos { todos } => self.todos.clone_from(todos),
             Event::Task(task) => {
                 self.tasks.insert(task.id.clone(), task.clone());
@@ -73,10 +98,18 @@ impl Summary {
             Event::Plans { plans } => self.plans.clone_from(plans),
             Event::GoalStatus(goal) => {
                 if self.goal.as_ref().is_none_or(|old| old.id != goal.id) {
+                    match self.active_goal() {
+                        Some(old) => self
+                            .replaced
+                            .push((old.condition.clone(), self.progress.files().0.into_iter().cloned().collect())),
+                        None => self.replaced.clear(),
+                    }
                     self.progress = GoalProgress::default();
                 }
+                self.progress.suggestion.take_if(|_| !goal.terms.checks.is_empty() || !goal.phase.is_active());
                 if goal.phase == Phase::Working {
                     self.progress.running = true;
+                    self.progress.diffstat = None;
                     self.progress.outcome = None;
                 }
                 self.goal = Some(goal.clone());
@@ -100,6 +133,8 @@ impl Summary {
                 }
                 self.progress.written = Vec::new();
                 self.progress.rewound = None;
+                let is_new = self.progress.rounds.back().is_none_or(|last| last.number != round.number);
+                self.progress.evaluations += u32::from(is_new && round.status != Status::Error);
                 push_bounded(&mut self.progress.rounds, round.clone(), KEPT_ROUNDS);
             }
             Event::Rewound { round } => {
@@ -107,6 +142,7 @@ impl Summary {
                 self.progress.trends.clear();
                 self.progress.written = Vec::new();
                 self.progress.rewound = Some(*round);
+                self.progress.diffstat = None;
             }
             Event::ShellStarted { id, .. } => self.users_commands.push(id.clone()),
             Event::ToolFinished { id, .. } => self.users_commands.retain(|running| running != id),
@@ -166,6 +202,21 @@ impl Summary {
         self.plans.iter().find(|plan| plan.teammate == teammate)
     }
 
+    /// The answer to `/cost`.
+    pub fn cost(&self) -> String {
+        let line = |(model, (usage, cost)): (&String, &(Usage, Option<f64>))| {
+            let Usage { input, cache_write, cache_read, output, .. } = usage;
+            let cost = cost.map_or("no known price".into(), |cost| format!("${cost:.2}"));
+            format!(
+                "\n{model}: {cost}\n  {input} in, {output} out, {cache_read} read from the cache, {cache_write} written to it"
+            )
+        };
+        let dollars = self.spend.values().filter_map(|(_, cost)| *cost).reduce(|sum, cost| sum + cost);
+        let tokens = self.spend.values().fold(0, |sum: u64, (usage, _)| sum.saturating_add(usage.spent()));
+        let total = dollars.map_or(String::new(), |dollars| format!(", ${dollars:.2}"));
+        format!("This session: {tokens} tokens{total}{}", self.spend.iter().map(line).collect::<String>())
+    }
+
     /// The true state, in a word or three.
     pub fn state(&self) -> State {
         let ending = self.progress.outcome.as_ref().map(|outcome| outcome.status);
@@ -197,6 +248,9 @@ impl Summary {
 impl GoalProgress {
     /// The first of the files that are known to differ from round 0, and how many there are.
     pub fn files(&self) -> (Vec<&Change>, usize) {
+        if let Some(stat) = &self.diffstat {
+            return (stat.files.iter().map(|(change, ..)| change).collect(), stat.file_count);
+        }
         let round = self.rounds.iter().rfind(|round| self.rewound.is_none_or(|number| number == round.number));
         let (known, count) = round.map_or((&[][..], 0), |round| (&round.files[..], round.file_count));
         let since: Vec<_> =
@@ -227,6 +281,7 @@ impl GoalProgress {
                 if *spender == Spender::Worker {
                     self.usage.input = self.usage.input.saturating_add(usage.prompt() - usage.cache_read);
                     self.usage.cache_read = self.usage.cache_read.saturating_add(usage.cache_read);
+                    self.tokens = self.tokens.saturating_add(usage.spent());
                     push_bounded(&mut self.calls, usage.spent(), KEPT_CALLS);
                 }
             }

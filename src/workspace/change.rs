@@ -35,3 +35,23 @@ impl fmt::Display for Change {
         write!(f, "{verb} {}", self.path)
     }
 }
+
+/// How many lines a change adds and removes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Diffstat {
+    /// The first of the files, each with its own lines added and removed.
+    pub files: Vec<(Change, u64, u64)>,
+    /// How many files differ in all.
+    pub file_count: usize,
+    /// Lines added in all.
+    pub added: u64,
+    /// Lines removed in all.
+    pub removed: u64,
+}
+
+impl fmt::Display for Diffstat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} changed, +{} −{}", crate::text::count(self.file_count, "file"), self.added, self.removed)
+    }
+}

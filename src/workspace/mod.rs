@@ -25,7 +25,7 @@ use std::{
 };
 
 pub(crate) use base::Base;
-pub use change::{Change, ChangeKind};
+pub use change::{Change, ChangeKind, Diffstat};
 pub(crate) use detour::Detour;
 pub(crate) use objects::Objects;
 pub use project::Project;

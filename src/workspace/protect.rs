@@ -55,17 +55,32 @@ impl Protected {
 
     /// Takes the files as they are now for the baseline.
     pub fn begin(set: ProtectedSet, folder: &Path) -> io::Result<Self> {
-        let mut this = Self { set, file: folder.join(Self::FILE), record: Record::default(), seen: None };
-        this.refresh();
-        this.record.baseline = this.digests();
-        this.save()?;
-        Ok(this)
+        Self::begin_again(set, None, folder)
     }
 
     /// Goes on from a stored baseline.
     pub fn reopen(set: ProtectedSet, folder: &Path) -> io::Result<Self> {
         let file = folder.join(Self::FILE);
         Ok(Self { set, record: serde_json::from_slice(&fs::read(&file)?)?, file, seen: None })
+    }
+
+    /// For a file that the `earlier` globs covered too, what was recorded under them stands.
+    pub fn begin_again(set: ProtectedSet, earlier: Option<&ProtectedSet>, folder: &Path) -> io::Result<Self> {
+        let recorded = Self::reopen(set.clone(), folder).map(|before| before.record).unwrap_or_default();
+        let mut this = Self { set, file: folder.join(Self::FILE), record: Record::default(), seen: None };
+        this.refresh();
+        let is_in_both = |path: &str| {
+            earlier.into_iter().chain([&this.set]).filter(|set| set.contains(&set.root.join(path))).count() == 2
+        };
+        let new = this.digests().into_iter().filter(|(path, _)| !is_in_both(path));
+        this.record = Record {
+            baseline: new.chain(recorded.baseline.into_iter().filter(|(path, _)| is_in_both(path))).collect(),
+            deviations: recorded.deviations.into_iter().filter(|(path, _)| is_in_both(path)).collect(),
+        };
+        this.save()?;
+        // What was inherited may differ from what has just been seen.
+        this.seen.take_if(|_| earlier.is_some());
+        Ok(this)
     }
 
     fn save(&self) -> io::Result<()> {

@@ -18,7 +18,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, ChangeKind, Objects, Switch, git,
+    Change, ChangeKind, Diffstat, Objects, Switch, git,
     scan::{Kind, path_from},
     walk::Stamps,
 };
@@ -32,6 +32,7 @@ const STAMPS_FILE: &str = "last.v1.stamps";
 const MOST_PATCH_BYTES: usize = 8 << 20;
 const CROWDED_PATCH_BYTES: usize = 2000;
 const BINARY_NOTE: &str = "[Binary data]\n";
+const FILES_IN_A_DIFFSTAT: usize = 100;
 const MOST_PACK_FILES: usize = 400;
 const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
@@ -189,6 +190,25 @@ impl SnapshotStore {
 
     pub fn changes(&self, from: &SnapshotId, to: &SnapshotId) -> io::Result<Vec<Change>> {
         Ok(self.differences(from, to)?.iter().map(Difference::change).collect())
+    }
+
+    pub fn diffstat(&self, from: &SnapshotId, to: &SnapshotId) -> io::Result<Diffstat> {
+        let changes = self.changes(from, to)?;
+        let mut stat = Diffstat { file_count: changes.len(), ..Diffstat::default() };
+        if changes.is_empty() {
+            return Ok(stat);
+        }
+        let counts =
+            git::output(self.git().args(["diff-tree", "-r", "-z", "--no-renames", "--numstat", &from.0, &to.0]))?;
+        for (change, line) in changes.into_iter().zip(String::from_utf8_lossy(&counts).split('\0')) {
+            // A binary file has dashes for its counts.
+            let mut counts = line.split('\t').map(|count| count.parse().unwrap_or(0));
+            let [added, removed] = [(); 2].map(|()| counts.next().unwrap_or(0));
+            stat.added += added;
+            stat.removed += removed;
+            stat.files.extend((stat.files.len() < FILES_IN_A_DIFFSTAT).then_some((change, added, removed)));
+        }
+        Ok(stat)
     }
 
     /// A unified diff, cut at `limit` bytes.

@@ -42,7 +42,7 @@ fn a_server_that_dies_hangs_or_floods_costs_one_short_result() {
         results[..3].iter().all(|result| result.starts_with("MCP server docs: ") && result.len() < 300),
         "{results:?}"
     );
-    assert!(results[3] == "hello" && !ran.err.contains("noise"));
+    assert!(results[0].ends_with("out of memory") && results[3] == "hello" && !ran.err.contains("\nnoise"));
 }
 
 #[test]
@@ -60,4 +60,22 @@ fn an_address_that_is_no_server_gets_a_plain_error() {
     let ran = rig.run(&["/mcp docs"]);
     assert_has(&ran.err, &["MCP server docs", "404"]);
     assert!(!ran.err.contains("::"), "{}", ran.err);
+}
+
+#[test]
+fn a_servers_instructions_structured_results_and_new_tools_reach_the_worker() {
+    let mut rig = with_server("grow");
+    let schema = call("more_tools", json!({"name": "mcp__docs__grow"}));
+    let results =
+        rig.results_of(&["--trust", "--yes"], [connect(), schema, remote("grow"), bash("true"), remote("grow")]);
+    assert_has(
+        &results.concat(),
+        &["Say hi first.", "anyOf", "1 row\n{\"rows\":[7]}", "no tool called mcp__docs__grow"],
+    );
+    assert!(rig.worker()[5].mentions("mcp__docs__grown"));
+}
+
+#[test]
+fn a_server_that_knows_only_the_newest_handshake_works() {
+    assert_eq!(with_server("newest").results_of(&["--trust", "--yes"], [connect(), remote("say_hi")])[1], "hello");
 }

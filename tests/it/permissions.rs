@@ -56,7 +56,7 @@ fn a_project_can_tighten_at_once_and_loosen_once_trusted() {
     assert_eq!(starts(&rig.results_of(&[], calls())), [&tightened[..], &["Permission denied"]].concat());
     assert_eq!(starts(&rig.results_of(&["--trust"], calls())), [&tightened[..], &["exit_code=0"]].concat());
 
-    rig.put(".goalgate/settings.json", "{\"permissions\": {\"deny\": [\"Bash\",]}}");
+    rig.put(".goalgate/settings.json", "{\"permissions\": {\"deny\": [\"Bash\"");
     let ran = rig.run(&["go"]);
     assert!(ran.code == 2 && ran.err.contains(".goalgate/settings.json"), "{ran:?}");
 }

@@ -81,6 +81,31 @@ fn a_search_says_what_it_passed_over() {
 }
 
 #[test]
+fn globs_mean_what_people_mean_by_them() {
+    let mut rig = Rig::new();
+    for path in ["app/[id]/page.ts", "app/i/page.ts", "src/a.py", "lib/src/b.rs"] {
+        rig.put(path, "needle");
+    }
+    let grep = |glob| call("grep", json!({"pattern": "needle", "glob": glob, "files_only": true}));
+    let glob = |pattern| call("glob", json!({"pattern": pattern}));
+    let steps = [
+        glob("app/[id]/*"),
+        glob("app/*"),
+        grep("*.py, *.rs"),
+        grep("./src/*"),
+        grep("!app/"),
+        grep("!shop/**"),
+        grep("*.go"),
+    ];
+    let found: Vec<_> = rig.results_of(&[], steps).iter().map(|result| result.replace('\n', " ")).collect();
+    assert_eq!(
+        found[..5],
+        ["app/[id]/page.ts", "app/[id]/ app/i/", "lib/src/b.rs src/a.py", "src/a.py", "lib/src/b.rs src/a.py"]
+    );
+    assert!(found[5].contains("app/i") && found[6].contains("selects no file"));
+}
+
+#[test]
 fn pictures_are_scaled_follow_their_results_and_leave_when_refused() {
     let mut rig = Rig::new();
     put_picture(&rig, "wide.png", 4000);
@@ -141,16 +166,19 @@ fn a_page_is_markdown_and_the_rules_hold_across_redirects() {
     let mut rig = Rig::new();
     let site = Server::start(say("unused"));
     let html = |body: &str| raw(200, "content-type: text/html\r\n", body);
-    site.page("/a", html("<script>junk()</script><h1>Guide</h1><p>Use <code>port=1</code>"))
-        .page("/long", html(&"<p>words and words</p>".repeat(5000)))
-        .page("/deep", html(&"<div>".repeat(3000)))
-        .page("/away", raw(302, &format!("location: {}/a\r\n", site.url.replace("127.0.0.1", "localhost")), ""));
+    site.page(
+        "/a",
+        html("<script>junk()</script><h1>Guide</h1><p>Use <code>port=1</code> A_B 2<sup>8</sup><pre>a\n b</pre>"),
+    )
+    .page("/long", html(&"<p>words and words</p>".repeat(5000)))
+    .page("/deep", html(&"<div>".repeat(3000)))
+    .page("/away", raw(302, &format!("location: {}/a\r\n", site.url.replace("127.0.0.1", "localhost")), ""));
     rig.user_settings(&json!({"permissions": {"deny": ["WebFetch(domain:LOCALHOST)"]}}));
     let fetch = |url: String| call("web_fetch", json!({"url": url}));
     let mut urls = ["a", "long", "away", "gone", "deep"].map(|path| format!("{}/{path}", site.url)).to_vec();
     urls.push(site.url.replace("127.0.0.1", "localhost"));
     let results = rig.results_of(&[], urls.iter().cloned().map(fetch));
-    assert_eq!(results[0], format!("{}\n\n# Guide\n\nUse `port=1`", urls[0]));
+    assert_eq!(results[0], format!("{}\n\n# Guide\n\nUse `port=1` A_B 2^8\n\n```\na\n b\n```", urls[0]));
     for (result, part) in
         results[1..].iter().zip(["The whole page is in", "moved to another host", "404", "/deep", "denied by rule"])
     {

@@ -19,6 +19,7 @@ use policy::{FilePolicy, Network, Policy};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
+use super::Confinement;
 use crate::{config::Dirs, workspace::git};
 
 const REFUSALS: [&str; 7] = [
@@ -173,10 +174,21 @@ impl Sandbox {
     }
 
     /// The command that runs `program` confined to `folder`.
-    pub(super) fn launch(&self, program: &str, folder: &Path) -> io::Result<Command> {
+    pub(super) fn launch(&self, program: &str, folder: &Path, confinement: Confinement) -> io::Result<Command> {
         let mut policies = self.policies.lock();
         let policy = policies.entry(folder.to_owned()).or_insert_with(|| self.policy_for(folder));
-        let mut command = self.backend.launch(program, policy)?;
+        let mut command = if confinement == Confinement::ReadOnly {
+            let mut policy = policy.clone();
+            let git = git::common_directory(folder);
+            for files in &mut policy.files {
+                files.writable.retain(|path| {
+                    !folder.starts_with(path) && !path.starts_with(folder) && Some(path) != git.as_ref()
+                });
+            }
+            self.backend.launch(program, &policy)?
+        } else {
+            self.backend.launch(program, policy)?
+        };
         if policy.files.is_some() {
             command.envs(paths::pnpm_hints(&self.dirs.home, folder));
         }

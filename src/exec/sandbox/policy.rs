@@ -12,7 +12,7 @@ pub struct Policy {
 /// Everything else can be read, and not written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FilePolicy {
-    /// The first is the tree. None has a link in it, so a link that is put in one's place later leads nowhere.
+    /// The first is the tree, if that is one of them. None has a link in it, so a link that is put in one's place later leads nowhere.
     pub writable: Vec<PathBuf>,
     /// These can't be read, nor written through a writable folder that holds `home`.
     pub hidden: Vec<PathBuf>,

@@ -29,8 +29,8 @@ use crate::{
 };
 
 /// Claude Code's tools that goalgate lacks. A file written for it may well name them.
-const OTHERS_TOOLS: [&str; 7] =
-    ["MultiEdit", "NotebookEdit", "WebFetch", "WebSearch", "Task", "ExitPlanMode", "AskUserQuestion"];
+const OTHERS_TOOLS: [&str; 6] =
+    ["MultiEdit", "NotebookEdit", "WebFetch", "WebSearch", "ExitPlanMode", "AskUserQuestion"];
 
 /// As a [`Hook`] it covers tool calls, for every agent.
 pub struct Scripts {
@@ -52,7 +52,7 @@ impl Scripts {
         for group in self.groups.get(HookPoint::PreToolUse.name()).into_iter().flatten() {
             let Matcher::Names(names) = &group.matcher else { continue };
             let is_elsewhere = |name: &String| name.starts_with("mcp__") || OTHERS_TOOLS.contains(&name.as_str());
-            let is_ours = |tool: &String| group.matcher.matches(tool) || group.matcher.matches(alias_of(tool));
+            let is_ours = |tool: &String| is_matched(&group.matcher, tool);
             let Some(hook) =
                 group.hooks.first().filter(|_| !names.iter().any(is_elsewhere) && !tools.iter().any(is_ours))
             else {
@@ -68,9 +68,7 @@ impl Scripts {
 
     /// Each distinct script that wants to hear of this.
     fn matching(&self, point: HookPoint, call: Option<&Call<'_>>) -> Vec<&HookCommand> {
-        let names_the_tool = |group: &&HookGroup| {
-            call.is_none_or(|call| group.matcher.matches(call.name) || group.matcher.matches(alias_of(call.name)))
-        };
+        let names_the_tool = |group: &&HookGroup| call.is_none_or(|call| is_matched(&group.matcher, call.name));
         let groups = self.groups.get(point.name()).into_iter().flatten().filter(names_the_tool);
         let mut hooks: Vec<&HookCommand> = Vec::new();
         for hook in groups.flat_map(|group| &group.hooks) {
@@ -96,7 +94,7 @@ impl Scripts {
             input["tool_use_id"] = call.id.into();
             input["tool_input"] = translate::input_for_hook(call);
         }
-        Invocation { point, input, executor: self.executor.clone(), project: self.project.clone(), folder }
+        Invocation { point, input, executor: self.executor.clone(), folder }
     }
 
     /// Runs the scripts that match, side by side.
@@ -129,6 +127,13 @@ impl Scripts {
     fn halt(&self) -> Option<Outcome> {
         self.halted.lock().clone().map(|reason| Outcome::new(Status::Paused, reason))
     }
+}
+
+/// A tool goes by our name and by Claude Code's. A pattern that excludes, as `^(?!Bash)` does, is tried on theirs alone.
+fn is_matched(matcher: &Matcher, tool: &str) -> bool {
+    let is_ours_meant = !matches!(matcher, Matcher::Pattern(pattern) if pattern.as_str().contains("(?!"));
+    matcher.matches(alias_of(tool))
+        || (is_ours_meant && (matcher.matches(tool) || (tool == "task" && matcher.matches("Task"))))
 }
 
 fn blocks(answers: &[HookOutput]) -> Option<String> {

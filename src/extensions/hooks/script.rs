@@ -58,7 +58,6 @@ pub struct Invocation {
     pub point: HookPoint,
     pub input: Value,
     pub executor: Arc<Executor>,
-    pub project: PathBuf,
     /// Where the agent works, which for a teammate may be a worktree.
     pub folder: PathBuf,
 }
@@ -85,26 +84,26 @@ impl Invocation {
         let words: Vec<_> = match &hook.args {
             // No shell is there to fill the placeholder in.
             Some(args) => {
-                let project = self.project.to_string_lossy();
+                let project = hook.root.to_string_lossy();
                 once(&hook.command).chain(args).map(|word| word.replace("${CLAUDE_PROJECT_DIR}", &project)).collect()
             }
             None => vec!["sh".into(), "-c".into(), hook.command.clone()],
         };
         let mut command = self.executor.program(&words[0], self.folder_for(hook));
-        command.args(&words[1..]).env("CLAUDE_PROJECT_DIR", &self.project);
+        command.args(&words[1..]).env("CLAUDE_PROJECT_DIR", &hook.root);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
     /// A script that was never committed is missing from a worktree, and must guard its teammate all the same.
-    fn folder_for(&self, hook: &HookCommand) -> &Path {
+    fn folder_for<'a>(&'a self, hook: &'a HookCommand) -> &'a Path {
         let words = shlex::split(&hook.command).into_iter().chain(hook.args.clone()).flatten();
-        let mut scripts = words.filter(|word| self.project.join(word).is_file());
-        if scripts.any(|script| !self.folder.join(script).exists()) { &self.project } else { &self.folder }
+        let mut scripts = words.filter(|word| hook.root.join(word).is_file());
+        if scripts.any(|script| !self.folder.join(script).exists()) { &hook.root } else { &self.folder }
     }
 
     async fn execute(&self, hook: &HookCommand) -> Result<Output, String> {
-        if let Some(script) = hook.changed_script(&self.project, self.folder_for(hook)) {
+        if let Some(script) = hook.changed_script(self.folder_for(hook)) {
             return Err(format!(
                 "was not run, since {} has changed; read it, then restart goalgate and trust it",
                 script.display()

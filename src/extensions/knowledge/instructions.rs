@@ -1,12 +1,16 @@
-//! `AGENTS.md`, else `CLAUDE.md`: the user's own, then those from the repository's root down.
+//! `AGENTS.md`, else `CLAUDE.md`, and `.claude/rules`: the user's own, then those from the repository's root down.
 
 use std::{
-    collections::HashSet,
+    collections::BTreeSet,
     fmt::Write,
     path::{Path, PathBuf},
 };
 
-use crate::{disk, text, workspace};
+use globset::{Glob, GlobSet};
+use serde::Deserialize;
+
+use super::{Names, markdown_files, read_markdown};
+use crate::{config::Settings, disk, text, workspace};
 
 const LONGEST_FILE: usize = 40_000;
 /// Bytes of all the files together.
@@ -19,12 +23,28 @@ pub struct Instructions {
     pub text: String,
     /// What the user should be told.
     pub complaints: Vec<String>,
-    seen: HashSet<PathBuf>,
+    seen: BTreeSet<PathBuf>,
+    /// The rules that hold only for some files.
+    pub(super) scoped: Vec<ScopedRule>,
     is_full: bool,
 }
 
+#[derive(Clone)]
+pub(super) struct ScopedRule {
+    pub file: PathBuf,
+    /// The folder that its globs start from.
+    pub root: PathBuf,
+    pub globs: GlobSet,
+}
+
+#[derive(Default, Deserialize)]
+struct RuleFields {
+    paths: Option<Names>,
+}
+
 impl Instructions {
-    pub fn read(folder: &Path, config: &Path) -> Self {
+    pub fn read(settings: &Settings) -> Self {
+        let (folder, config) = (&*settings.folder, &settings.dirs.config);
         let mut found = Self::default();
         found.add_folder(config, Path::new("/"));
         let top = workspace::git::top(folder).unwrap_or(folder);
@@ -32,17 +52,41 @@ impl Instructions {
         for folder in upwards.into_iter().rev() {
             found.add_folder(folder, top);
         }
+        for root in &settings.roots {
+            for file in markdown_files(&root.join(".claude/rules")) {
+                found.add_rule(file, root, top);
+            }
+        }
         found
+    }
+
+    /// A rule whose `paths` can't be read holds everywhere.
+    fn add_rule(&mut self, file: PathBuf, root: &Path, boundary: &Path) {
+        let paths = read_markdown::<RuleFields>(&file).ok().and_then(|(fields, _)| fields.paths);
+        let compile = |paths: Names| {
+            let globs = paths.items().into_iter().map(|glob| Glob::new(glob.trim_start_matches("./")));
+            GlobSet::new(globs.collect::<Result<Vec<_>, _>>().ok()?).ok()
+        };
+        match paths.and_then(compile) {
+            Some(globs) => self.scoped.push(ScopedRule { file, root: root.to_owned(), globs }),
+            None => self.add(&file, boundary, 0),
+        }
+    }
+
+    pub(super) fn inventory(&self) -> Vec<(PathBuf, String)> {
+        let scoped =
+            self.scoped.iter().map(|rule| (rule.file.clone(), "instructions, for the files that it names".into()));
+        self.seen.iter().map(|file| (file.clone(), "instructions".into())).chain(scoped).collect()
     }
 
     /// The same files as seen, and none of their text.
     pub(super) fn sequel(&self) -> Self {
-        Self { seen: self.seen.clone(), ..Self::default() }
+        Self { seen: self.seen.clone(), scoped: self.scoped.clone(), ..Self::default() }
     }
 
     pub(super) fn add_folder(&mut self, folder: &Path, boundary: &Path) {
         let names: &[_] = if folder.join("AGENTS.md").is_file() {
-            &["AGENTS.md"]
+            &["AGENTS.md", "CLAUDE.local.md"]
         } else {
             &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"]
         };
@@ -52,7 +96,7 @@ impl Instructions {
     }
 
     /// A project's link or `@import` must not send a file from outside it to the model.
-    fn add(&mut self, path: &Path, boundary: &Path, depth: usize) {
+    pub(super) fn add(&mut self, path: &Path, boundary: &Path, depth: usize) {
         let Some(real) = path.canonicalize().ok().filter(|real| real.is_file() && !self.seen.contains(real)) else {
             return;
         };

@@ -1,11 +1,11 @@
-//! A folder's own instructions, which arrive when a file there is first touched.
+//! A folder's own instructions, and rules for some files, which arrive when such a file is first touched.
 
 use std::{mem, path::Path};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::Instructions;
+use super::{Instructions, instructions::ScopedRule};
 use crate::{
     agent::{Call, Effect, Hook},
     protocol::{Event, Origin, ToolOutput, lead_in},
@@ -32,14 +32,26 @@ impl Hook for NestedInstructions {
         let mut folders: Vec<_> = path.strip_prefix(&root).into_iter().flat_map(Path::ancestors).collect();
         folders.retain(|folder| folder.iter().all(|part| INSTALLED.iter().all(|name| part != *name)));
         let mut found = self.0.lock();
+        let post = |found: &mut Instructions, subject: String| {
+            let text = mem::take(&mut found.text);
+            if !text.is_empty() {
+                call.context
+                    .inbox
+                    .post(Origin::Note, format!("{}{subject} ]\n{}", lead_in::INSTRUCTIONS, text.trim_start()));
+            }
+        };
         // The first of them is the root, whose instructions it has.
         for folder in folders.into_iter().rev().skip(1) {
             found.add_folder(&root.join(folder), &root);
-            let text = mem::take(&mut found.text);
-            if !text.is_empty() {
-                let heading = format!("{}for files in {}/ ]", lead_in::INSTRUCTIONS, folder.display());
-                call.context.inbox.post(Origin::Note, format!("{heading}\n{}", text.trim_start()));
-            }
+            post(&mut found, format!("for files in {}/", folder.display()));
+        }
+        // A worktree is laid out as the project is.
+        let covers = |rule: &mut ScopedRule| {
+            path.strip_prefix(&rule.root).or(path.strip_prefix(&root)).is_ok_and(|path| rule.globs.is_match(path))
+        };
+        for rule in found.scoped.extract_if(.., covers).collect::<Vec<_>>() {
+            found.add(&rule.file, &rule.root, 0);
+            post(&mut found, format!("in {}", rule.file.display()));
         }
         for complaint in found.complaints.drain(..) {
             call.context.events.for_session().emit(Event::notice(complaint));

@@ -15,34 +15,38 @@ use crate::{
 
 const MOST_TODOS: usize = 100;
 const LONGEST_TODO: usize = 500;
-const CALLS_BEFORE_REMINDER: u32 = 5;
+const STEPS_BEFORE_REMINDER: u32 = 5;
 
 pub struct Todos {
     list: Mutex<Vec<Todo>>,
     /// `None` once it has been reminded of this list, so that a long step isn't nagged at.
-    calls_since_update: Mutex<Option<u32>>,
+    steps_since_update: Mutex<Option<u32>>,
 }
 
 impl Todos {
     pub fn new(list: Vec<Todo>) -> Self {
-        Self { list: list.into(), calls_since_update: Some(0).into() }
+        Self { list: list.into(), steps_since_update: Some(0).into() }
     }
 }
 
 #[async_trait]
 impl Hook for Todos {
     async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
-        let is_due = self.calls_since_update.lock().is_some_and(|calls| calls >= CALLS_BEFORE_REMINDER);
+        let is_due = self.steps_since_update.lock().as_mut().is_some_and(|steps| {
+            *steps = steps.saturating_add(1);
+            *steps > STEPS_BEFORE_REMINDER
+        });
         if is_due && let Some(list) = self.pinned() {
-            *self.calls_since_update.lock() = None;
+            *self.steps_since_update.lock() = None;
             agent.note(format!("{} Update your todos if they have moved on.\n{list}", lead_in::REMINDER));
         }
         ControlFlow::Continue(())
     }
 
     async fn answered(&self, call: &ToolUse, _: &ToolOutput) {
-        let mut calls = self.calls_since_update.lock();
-        *calls = if call.name == TodoWrite::NAME { Some(0) } else { calls.map(|calls| calls.saturating_add(1)) };
+        if call.name == TodoWrite::NAME {
+            *self.steps_since_update.lock() = Some(0);
+        }
     }
 
     async fn stop(&self, stopping: &mut Stopping<'_>) {

@@ -3,20 +3,19 @@
 use std::{
     collections::HashMap,
     io,
-    path::Path,
     pin::Pin,
-    process::Stdio,
     sync::{
         Arc, LazyLock,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     task::{self, Poll},
 };
 
 use regex_lite::{Captures, Regex};
 use rmcp::{
-    RoleClient, ServiceExt,
-    service::{ClientInitializeError, RunningService},
+    ClientHandler, RoleClient,
+    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
+    service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService},
     transport::{
         StreamableHttpClientTransport, async_rw::AsyncRwTransport,
         streamable_http_client::StreamableHttpClientTransportConfig,
@@ -26,7 +25,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::{
     config::McpServer,
-    exec::{Executor, process},
+    exec::{Executor, Piped, StderrTail, process},
     model, text,
 };
 
@@ -38,10 +37,27 @@ static VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\$\{(\w
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct Connection {
-    pub service: RunningService<RoleClient, ()>,
+    pub service: RunningService<RoleClient, Listener>,
+    stderr: Option<StderrTail>,
     /// What it has sent since it was last called.
     unasked: Arc<AtomicUsize>,
     _process: Option<process::ProcessTree>,
+}
+
+/// Hears what a server says unasked.
+#[derive(Default)]
+pub struct Listener {
+    pub tools_changed: AtomicBool,
+}
+
+impl ClientHandler for Listener {
+    fn get_info(&self) -> ClientConfig {
+        ClientConfig::new(ClientCapabilities::default(), Implementation::new("goalgate", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.tools_changed.store(true, Relaxed);
+    }
 }
 
 /// Ends a server that floods us, since each of its requests waits in memory until it reads the answer.
@@ -76,12 +92,11 @@ fn expand(text: &str, unset: &mut Vec<String>) -> String {
 }
 
 /// A transport's own message is mostly the name of its type.
-fn explain(error: ClientInitializeError) -> String {
+fn explain(error: &ClientInitializeError) -> String {
     match error {
         ClientInitializeError::TransportError { error, .. } => {
-            format!("{}; check its entry in the settings", text::root_cause(&error))
+            format!("{}; check its entry in the settings", text::root_cause(error))
         }
-        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => explain(*fallback),
         other => other.to_string(),
     }
 }
@@ -92,50 +107,77 @@ impl Connection {
     }
 
     /// Why a call has failed, in our own words if it ran into one of our limits.
-    pub fn explain(&self, failure: String) -> String {
+    pub async fn explain(&self, failure: String) -> String {
         if self.unasked.load(Relaxed) > MOST_BETWEEN_CALLS {
             format!("it sent over {} MiB for one call", MOST_BETWEEN_CALLS >> 20)
         } else if failure.contains("with_max_line_length") {
             format!("it sent a message of over {} MiB", LARGEST_MESSAGE >> 20)
         } else {
-            failure
+            with_last_words(failure, self.stderr.as_ref()).await
         }
     }
 
-    pub async fn open(
+    /// Most servers know only the older handshake, and some never answer the newer, so that is tried second.
+    pub async fn open(server: &McpServer, executor: &Executor, unset: &mut Vec<String>) -> Result<Self, Failure> {
+        match Self::open_by(ClientLifecycleMode::Initialize, server, executor, unset).await? {
+            Ok(connection) => Ok(connection),
+            Err(refusal) => {
+                let newest = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
+                let second = Self::open_by(newest, server, executor, &mut Vec::new()).await;
+                second.ok().and_then(Result::ok).ok_or_else(|| refusal.into())
+            }
+        }
+    }
+
+    /// The inner error is from a server that is there, and has refused this handshake.
+    async fn open_by(
+        mode: ClientLifecycleMode,
         server: &McpServer,
         executor: &Executor,
-        folder: &Path,
         unset: &mut Vec<String>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Result<Self, String>, Failure> {
         let unasked = Arc::<AtomicUsize>::default();
-        let mut expand = |text: &String| expand(text, unset);
-        match server.kind.as_deref().unwrap_or(if server.url.is_empty() { "stdio" } else { "http" }) {
-            "stdio" => {
-                let mut command = executor.program(&expand(&server.command), folder);
-                command.args(server.args.iter().map(&mut expand));
-                command.envs(server.env.iter().map(|(name, value)| (name, expand(value))));
-                command.env("CLAUDE_PROJECT_DIR", folder);
-                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-                let mut tree =
-                    process::spawn(command).map_err(|error| format!("can't start `{}`: {error}", server.command))?;
-                let (output, input) = tree.child.stdout.take().zip(tree.child.stdin.take()).ok_or("it has no pipes")?;
-                let transport = AsyncRwTransport::new_client(Metered(output, unasked.clone()), input)
-                    .with_max_line_length(LARGEST_MESSAGE);
-                Ok(Self { service: ().serve(transport).await.map_err(explain)?, unasked, _process: Some(tree) })
-            }
-            "http" | "streamable-http" => {
-                let url = expand(&server.url);
-                let mut headers = HashMap::new();
-                for (name, value) in &server.headers {
-                    headers.insert(name.parse()?, expand(value).parse()?);
+        let mut expand = |text: &str| expand(text, unset);
+        let (service, stderr, process) =
+            match server.kind.as_deref().unwrap_or(if server.url.is_empty() { "stdio" } else { "http" }) {
+                "stdio" => {
+                    let mut command = executor.program(&expand(&server.command), &server.root);
+                    command.args(server.args.iter().map(|word| expand(&word.0)));
+                    command.envs(server.env.iter().map(|(name, value)| (name, expand(&value.0))));
+                    command.env("CLAUDE_PROJECT_DIR", &server.root);
+                    let Piped { tree, input, output, stderr } =
+                        Piped::spawn(command).map_err(|error| format!("can't start `{}`: {error}", server.command))?;
+                    let transport = AsyncRwTransport::new_client(Metered(output, unasked.clone()), input)
+                        .with_max_line_length(LARGEST_MESSAGE);
+                    (Listener::default().serve_with_lifecycle(transport, mode).await, Some(stderr), Some(tree))
                 }
-                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-                let config = config.max_sse_event_size(LARGEST_MESSAGE).max_json_response_size(LARGEST_MESSAGE);
-                let transport = StreamableHttpClientTransport::with_client(model::http_client(&url.parse()?)?, config);
-                Ok(Self { service: ().serve(transport).await.map_err(explain)?, unasked, _process: None })
+                "http" | "streamable-http" => {
+                    let url = expand(&server.url);
+                    let mut headers = HashMap::new();
+                    for (name, value) in &server.headers {
+                        headers.insert(name.parse()?, expand(&value.0).parse()?);
+                    }
+                    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+                    let config = config.max_sse_event_size(LARGEST_MESSAGE).max_json_response_size(LARGEST_MESSAGE);
+                    let transport =
+                        StreamableHttpClientTransport::with_client(model::http_client(&url.parse()?)?, config);
+                    (Listener::default().serve_with_lifecycle(transport, mode).await, None, None)
+                }
+                other => return Err(format!("its type is {other}; goalgate speaks stdio and http").into()),
+            };
+        match service {
+            Ok(service) => Ok(Ok(Self { service, stderr, unasked, _process: process })),
+            Err(error) if stderr.is_none() || matches!(error, ClientInitializeError::JsonRpcError(_)) => {
+                Ok(Err(explain(&error)))
             }
-            other => Err(format!("its type is {other}; goalgate speaks stdio and http").into()),
+            Err(error) => Err(with_last_words(explain(&error), stderr.as_ref()).await.into()),
         }
+    }
+}
+
+async fn with_last_words(failure: String, stderr: Option<&StderrTail>) -> String {
+    match stderr {
+        Some(stderr) => stderr.after(failure).await,
+        None => failure,
     }
 }

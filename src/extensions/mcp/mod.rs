@@ -5,8 +5,8 @@ mod remote;
 
 use std::{
     collections::BTreeMap,
-    path::PathBuf,
-    sync::{Arc, Weak},
+    ops::ControlFlow,
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
@@ -19,17 +19,16 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use crate::{
-    agent::{Context, Effect, Extension, Hook, Reaction, Tool, ToolRegistry, ToolResult},
+    agent::{Agent, Context, Effect, Extension, Hook, Reaction, Tool, ToolRegistry, ToolResult},
     config::McpServer,
     exec::Executor,
-    protocol::Event,
+    protocol::{Event, Origin, Outcome, lead_in},
     text,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_TOOLS: usize = 500;
-/// They are sent with every request.
-const MOST_TOOL_BYTES: usize = 400_000;
+const LONGEST_INSTRUCTIONS: usize = 4000;
 
 struct Server {
     name: String,
@@ -40,29 +39,23 @@ struct Server {
 
 impl Server {
     fn failure(&self, why: &str) -> String {
-        format!("MCP server {}: {}", self.name, text::brief(why, 1000))
+        format!("MCP server {}: {}", self.name, text::head_and_tail(why, 1200))
     }
 }
 
 pub struct Mcp {
     servers: Vec<Arc<Server>>,
     executor: Arc<Executor>,
-    folder: PathBuf,
     tools: ToolRegistry,
     /// Each name in the pool, and the server and tool that it stands for.
     names: Mutex<BTreeMap<String, (String, String)>>,
 }
 
 impl Mcp {
-    pub fn new(
-        servers: BTreeMap<String, McpServer>,
-        executor: Arc<Executor>,
-        folder: PathBuf,
-        tools: ToolRegistry,
-    ) -> Self {
+    pub fn new(servers: BTreeMap<String, McpServer>, executor: Arc<Executor>, tools: ToolRegistry) -> Self {
         let servers =
             servers.into_iter().map(|(name, config)| Arc::new(Server { name, config, connection: Mutex::default() }));
-        Self { servers: servers.collect(), executor, folder, tools, names: Mutex::default() }
+        Self { servers: servers.collect(), executor, tools, names: Mutex::default() }
     }
 
     fn server_names(&self) -> String {
@@ -81,11 +74,11 @@ impl Mcp {
         }
         let added = added.unwrap_or_else(|_| Err(format!("no answer in {}", text::duration(CONNECT_TIMEOUT)).into()));
         let added = added.map_err(|error| server.failure(&error.to_string()))?;
-        Ok(format!(
-            "Connected to {name}. more_tools has its {}: {}",
-            text::count(added.len(), "tool"),
-            text::list(&added, 100)
-        ))
+        let instructions =
+            server.connection.lock().as_ref().and_then(|live| live.service.peer_info()?.instructions.clone());
+        let instructions = instructions
+            .map_or(String::new(), |words| format!("\nIt says: {}", text::head(&words, LONGEST_INSTRUCTIONS)));
+        Ok(format!("Connected to {name}. {}{instructions}", offer(&added)))
     }
 
     /// Starts a server unless it is running, and returns the names of its tools.
@@ -93,7 +86,7 @@ impl Mcp {
         let live = server.connection.lock().clone().filter(|live| !live.service.is_transport_closed());
         let connection = match live {
             Some(live) => live,
-            None => Arc::new(Connection::open(&server.config, &self.executor, &self.folder, unset).await?),
+            None => Arc::new(Connection::open(&server.config, &self.executor, unset).await?),
         };
         let listed = connection.service.list_all_tools_with_max_pages(MOST_TOOLS).await?;
         let names = self.register(server, &listed.items)?;
@@ -101,13 +94,14 @@ impl Mcp {
         Ok(names)
     }
 
-    /// Adds all of a server's tools to the pool, or none.
+    /// Puts all of a server's tools in the place of those that it had, or none.
     fn register(&self, server: &Arc<Server>, listed: &[rmcp::model::Tool]) -> Result<Vec<String>, String> {
         if listed.len() > MOST_TOOLS {
             return Err(format!("it has over {MOST_TOOLS} tools"));
         }
         let mut names = self.names.lock();
         let mut claimed = names.clone();
+        claimed.retain(|_, (owner, _)| *owner != server.name);
         let mut new = Vec::new();
         for tool in listed {
             let remote = Remote::new(server, tool)?;
@@ -124,24 +118,34 @@ impl Mcp {
                 }
             }
         }
-        let bytes: usize =
-            new.iter().map(|remote| remote.spec.description.len() + remote.spec.input_schema.to_string().len()).sum();
-        if bytes > MOST_TOOL_BYTES {
-            return Err(format!(
-                "its tools' descriptions take {} kB, and the limit is {}",
-                bytes / 1000,
-                MOST_TOOL_BYTES / 1000
-            ));
-        }
+        self.tools.remove(|name| names.get(name).is_some_and(|(owner, _)| *owner == server.name));
+        *names = claimed;
+        let added = new.iter().map(|remote| remote.spec.name.clone()).collect();
         for remote in new {
             self.tools.add(remote);
         }
-        *names = claimed;
-        Ok(names.iter().filter(|(_, (owner, _))| *owner == server.name).map(|(name, _)| name.clone()).collect())
+        Ok(added)
     }
 }
 
-impl Hook for Mcp {}
+fn offer(tools: &[String]) -> String {
+    format!("more_tools has its {}: {}", text::count(tools.len(), "tool"), text::list(tools, 100))
+}
+
+#[async_trait]
+impl Hook for Mcp {
+    async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
+        for server in &self.servers {
+            let live = server.connection.lock().clone();
+            if live.is_some_and(|live| live.service.service().tools_changed.swap(false, Relaxed))
+                && let Ok(Ok(tools)) = timeout(CONNECT_TIMEOUT, self.take_in(server, &mut Vec::new())).await
+            {
+                agent.note(format!("[MCP server {} has changed its tools] {}", server.name, offer(&tools)));
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
 
 #[async_trait]
 impl Extension for Mcp {
@@ -166,7 +170,12 @@ impl Extension for Mcp {
                 "No MCP servers. Add them to .mcp.json, or to mcpServers in settings.json.".into()
             }
             "" => self.servers.iter().map(line).collect::<Vec<_>>().join("\n"),
-            name => self.connect(name, lead).await?,
+            name => {
+                let said = self.connect(name, lead).await?;
+                // The worker's tool list doesn't change, so it must be told.
+                lead.inbox.post(Origin::Note, format!("{} {said}", lead_in::REMINDER));
+                said
+            }
         }))
     }
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::{ServiceError, model::CallToolRequestParams};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Server;
@@ -35,7 +35,7 @@ impl Remote {
     pub fn new(server: &Arc<Server>, tool: &rmcp::model::Tool) -> Result<Self, String> {
         let name = format!("mcp__{}__{}", server.name, tool.name)
             .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        let input_schema = usable_schema(&tool.input_schema);
+        let input_schema = Value::Object((*tool.input_schema).clone());
         if name.len() > LONGEST_NAME || input_schema.to_string().len() > LARGEST_SCHEMA {
             return Err(format!("the name or schema of {} is too long", tool.name));
         }
@@ -56,21 +56,12 @@ impl Remote {
         let breakdown = match timeout(limit, connection.service.call_tool(request)).await {
             Ok(Ok(result)) => return Ok(json!(result)),
             Ok(Err(ServiceError::McpError(error))) => return Err(error.message.into_owned()),
-            Ok(Err(error)) => connection.explain(text::root_cause(&error)),
+            Ok(Err(error)) => connection.explain(text::root_cause(&error)).await,
             Err(_) => format!("no answer in {}", text::duration(limit)),
         };
         *self.server.connection.lock() = None;
-        Err(format!("{breakdown}. It is stopped; connect_mcp starts it again"))
+        Err(format!("it is stopped, and connect_mcp starts it again: {breakdown}"))
     }
-}
-
-/// One schema that the model's service refuses would fail every later request.
-fn usable_schema(schema: &Map<String, Value>) -> Value {
-    let mut schema = schema.clone();
-    schema.retain(|key, _| !["$schema", "oneOf", "anyOf", "allOf"].contains(&key.as_str()));
-    schema.insert("type".into(), "object".into());
-    schema.entry("properties").or_insert(json!({}));
-    schema.into()
 }
 
 fn text_of(result: &Value) -> String {
@@ -80,9 +71,17 @@ fn text_of(result: &Value) -> String {
     };
     let text = result["content"].as_array().into_iter().flatten().map(text_of_block).collect::<Vec<_>>().join("\n");
     match result.get("structuredContent") {
-        Some(structured) if text.is_empty() => structured.to_string(),
+        // A server is meant to repeat it as text, but some give only a summary there.
+        Some(structured) if !is_repeated(structured, &text) => format!("{text}\n{structured}").trim_start().to_owned(),
         _ => text,
     }
+}
+
+fn is_repeated(structured: &Value, text: &str) -> bool {
+    let only_field =
+        structured.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
+    serde_json::from_str::<Value>(text).is_ok_and(|said| said == *structured)
+        || only_field.is_some_and(|value| value == text)
 }
 
 /// A result's pictures. `content` is told of any that can't be shown.

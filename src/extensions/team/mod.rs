@@ -15,6 +15,7 @@ use std::{
 use async_trait::async_trait;
 use futures_util::future::{BoxFuture, join_all};
 use roster::{Member, Review, Roster};
+pub use subagent::SubAgents;
 use tokio::sync::Mutex;
 use worktrees::Worktrees;
 
@@ -219,14 +220,14 @@ impl Hook for Team {
 #[async_trait]
 impl Extension for Team {
     fn register(self: Arc<Self>, tools: &ToolRegistry, _: &mut String, _: &Arc<Context>) {
-        tools.add(subagent::SubAgent { spawner: self.spawner.clone(), started: 0.into() });
         tools::for_lead(tools, &self);
     }
 
     fn commands(&self) -> Vec<(String, String)> {
         let commands = [
             ("/worktrees", "list worktrees; or remove NAME"),
-            ("/plan", "approve or reject REQUEST, with any feedback"),
+            ("/plan approve", "a teammate's plan: REQUEST, with any feedback"),
+            ("/plan reject", "the same"),
         ];
         commands.map(|(name, about)| (name.into(), about.into())).into()
     }

@@ -11,28 +11,63 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    agent::{AgentSpec, Call, Context, Effect, Events, Hook, Spawner, Tool, ToolResult, ToolSet, TurnLimit},
+    agent::{
+        AgentSpec, Call, Context, Effect, Events, Extension, Hook, Spawner, Tool, ToolRegistry, ToolResult, ToolSet,
+        TurnLimit,
+    },
+    config::Settings,
+    extensions::knowledge::Profiles,
     model::ToolUse,
     protocol::{Event, Status, subject_of},
     text,
 };
 
 const MOST_CALLS: u32 = 30;
+const MOST_LISTED: usize = 100;
 const LONGEST_ANSWER: usize = 30_000;
 const ROLE: &str = "You are a sub-agent. Do the task, and end with a full answer: only your last message is passed on.";
 
-pub struct SubAgent {
-    pub spawner: Arc<dyn Spawner>,
-    pub started: AtomicU32,
+pub struct SubAgents {
+    spawner: Arc<dyn Spawner>,
+    kinds: Profiles,
+    started: AtomicU32,
 }
+
+impl SubAgents {
+    pub fn new(spawner: Arc<dyn Spawner>, settings: &Settings) -> Self {
+        Self { spawner, kinds: Profiles::find(settings), started: 0.into() }
+    }
+}
+
+impl Hook for SubAgents {}
+
+impl Extension for SubAgents {
+    fn register(self: Arc<Self>, tools: &ToolRegistry, system: &mut String, lead: &Arc<Context>) {
+        if !self.kinds.by_name.is_empty() {
+            *system += "\n\nAgents, for the tool task:";
+            system.extend(
+                self.kinds.by_name.iter().take(MOST_LISTED).map(|(name, kind)| format!("\n- {name}: {}", kind.about)),
+            );
+        }
+        for complaint in &self.kinds.complaints {
+            lead.events.emit(Event::notice(complaint));
+        }
+        tools.add(Task(self));
+    }
+}
+
+struct Task(Arc<SubAgents>);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
     /// All that it needs: it sees nothing of this conversation
     description: String,
+    /// One of the listed agents
+    #[serde(alias = "subagent_type")]
+    agent: Option<String>,
 }
 
-impl Tool for SubAgent {
+impl Tool for Task {
     type Input = Input;
     const NAME: &'static str = "task";
     const DESCRIPTION: &'static str = "Hand a search or a contained job to a sub-agent, and get back only its answer. \
@@ -47,12 +82,16 @@ impl Tool for SubAgent {
         if input.description.trim().is_empty() {
             return Err("The description is empty.".into());
         }
+        let find = |name: &String| {
+            self.0.kinds.by_name.get(name).ok_or_else(|| format!("There is no agent called {name}; leave `agent` out."))
+        };
+        let kind = input.agent.as_ref().map(find).transpose()?;
         let trail = Trail { events: parent.events.clone(), call_id: call_id.to_owned(), lines: Mutex::default() };
-        let mut agent = self.spawner.spawn(AgentSpec {
-            name: format!("agent-{}", self.started.fetch_add(1, Relaxed) + 1),
+        let mut agent = self.0.spawner.spawn(AgentSpec {
+            name: format!("agent-{}", self.0.started.fetch_add(1, Relaxed) + 1),
             tree: parent.tree(),
-            role: ROLE.into(),
-            tools: ToolSet::BaseTools,
+            role: kind.map_or(ROLE.into(), |kind| format!("{}\n\n{ROLE}", kind.prompt)),
+            tools: kind.and_then(|kind| kind.tools.clone()).map_or(ToolSet::BaseTools, ToolSet::Only),
             may_ask: parent.may_ask.load(Relaxed),
             hooks: vec![
                 Arc::new(TurnLimit::new(MOST_CALLS, "it reached its limit of 30 model calls")),

@@ -10,7 +10,7 @@ use ratatui::{
 
 use super::take_right;
 use crate::tui::{
-    app::{App, View},
+    app::{App, RoundsView, View},
     asking::{Asking, Stage},
     keys::Action,
     render::{self, Row, Spans, span},
@@ -25,7 +25,8 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
         SandboxState::Off => span("sandbox off", WARN),
         SandboxState::Unavailable => span("no sandbox here", WARN),
     };
-    let mut right = vec![span(format!("{} · ", place.model), DIM), sandbox];
+    let effort = place.effort.as_ref().map_or(String::new(), |effort| format!(" ({effort})"));
+    let mut right = vec![span(format!("{}{effort} · ", place.model), DIM), sandbox];
     if let Some((used, window)) = app.summary.context {
         right.push(span(format!(" · context {}%", used * 100 / window.max(1)), DIM));
     }
@@ -64,14 +65,18 @@ pub fn footer(app: &App, area: Rect, buffer: &mut Buffer, now: Instant) {
     let keys: &[_] = match app.view {
         View::Help { .. } => &[("↑↓", "scroll"), ("Esc", "close")],
         View::Search { .. } => &[("Enter", "older"), ("↓", "newer"), ("Esc", "close")],
+        View::Rounds(RoundsView { selected: None, .. }) => &[("↑↓", "file"), ("PgUp PgDn", "scroll"), ("Esc", "close")],
         View::Rounds(_) if app.summary.awaits_review() => &[
             ("a", "accept the change"),
+            ("n p", "file"),
             ("↑↓", "round"),
             ("PgUp PgDn", "scroll"),
             ("r", "rewind to it"),
             ("Esc", "close"),
         ],
-        View::Rounds(_) => &[("↑↓", "round"), ("PgUp PgDn", "scroll"), ("r", "rewind to it"), ("Esc", "close")],
+        View::Rounds(_) => {
+            &[("↑↓", "round"), ("n p", "file"), ("PgUp PgDn", "scroll"), ("r", "rewind to it"), ("Esc", "close")]
+        }
         View::Team(_) if app.selected_plan().is_some() => {
             &[("a", "approve the plan"), ("r", "reject it"), ("↑↓", "choose"), ("Esc", "close")]
         }
@@ -107,6 +112,7 @@ fn main_keys(app: &App) -> Vec<(String, &'static str)> {
         bound(!app.transcript.is_following(), Action::Bottom, "back to the end"),
         bound(!app.captures_mouse, Action::Mouse, "take the mouse back"),
         bound(reviews, Action::Rounds, "review the change"),
+        bound(app.summary.progress.suggestion.is_some(), Action::AdoptCheck, "make it a check"),
         enter.map(|does| ("Enter".to_owned(), does)),
         bound(app.summary.is_busy(), Action::Pause, "pause"),
         bound(phase.is_some_and(Phase::is_active), Action::ClearGoal, "clear goal"),

@@ -1,5 +1,6 @@
 //! The help, and what an empty transcript shows.
 
+use goalgate::protocol::GOAL_OPTIONS;
 use ratatui::{buffer::Buffer, layout::Rect};
 
 use super::titled;
@@ -10,25 +11,15 @@ use crate::tui::{
     theme::{ACCENT, BOLD, DIM, PLAIN},
 };
 
-const FIXED_KEYS: [(&str, &str); 6] = [
+const FIXED_KEYS: [(&str, &str); 8] = [
     ("Enter", "send; on an empty input, resume"),
     ("Ctrl+C", "clear the draft, else interrupt; twice quits"),
     ("Ctrl+Z", "suspend"),
     ("↑ ↓", "earlier messages"),
     ("!command", "run it yourself, into the conversation"),
-    ("@", "complete a path"),
-];
-
-const GOAL_OPTIONS: [(&str, &str); 9] = [
-    ("--check CMD", "must exit 0; the harness runs it"),
-    ("--protect GLOB", "these files must end as they began"),
-    ("--tokens, --time, --cost", "budgets, such as 500k, 2h and 5"),
-    ("--rounds N", "blocks allowed in a row"),
-    ("--check-timeout TIME", "30m by default"),
-    ("--repeat N", "passes needed in a row"),
-    ("--no-baseline", "run no check before the work"),
-    ("--no-guess", "find no check where none is named"),
-    ("--allow-test-changes", "the evaluator settles any doubt"),
+    ("@path", "attach a file or a picture"),
+    ("Ctrl+U", "and readline's other keys edit the draft"),
+    ("n p", "in a diff, the next or previous file"),
 ];
 
 const HOW_IT_WORKS: &str = "The work goes on until a separate evaluator, backed by checks that goalgate runs itself, \
@@ -41,13 +32,18 @@ fn section<'a>(title: &str, width: usize, entries: impl IntoIterator<Item = (Str
     [Row::of(vec![span(title, BOLD)])].into_iter().chain(rows).chain([Row::blank()]).collect()
 }
 
-pub fn draw(keys: &Keymap, scroll: &mut usize, area: Rect, buffer: &mut Buffer) {
+pub fn draw(keys: &Keymap, extensions: &[(String, String)], scroll: &mut usize, area: Rect, buffer: &mut Buffer) {
     let inside = titled("Help", area, buffer);
     let owned = |(name, about): (&str, &'static str)| (name.to_owned(), about);
     let bound = ACTIONS.map(|(action, .., about)| (keys.label(action), about));
     let key_rows = section("Keys", 10, FIXED_KEYS.map(owned).into_iter().chain(bound));
-    let mut command_rows =
-        section("Commands", 24, commands().map(|(name, arguments, about)| (format!("{name} {arguments}"), about)));
+    let mut command_rows = section(
+        "Commands",
+        24,
+        commands()
+            .map(|(name, arguments, about)| (format!("{name} {arguments}"), about))
+            .chain(extensions.iter().map(|(name, about)| (name.clone(), about.as_str()))),
+    );
     command_rows.extend(section("Options, before a goal's condition", 24, GOAL_OPTIONS.map(owned)));
     let column = |rows: Vec<Row>, area: Rect| (render::layout(&rows, area.width.into()), area);
     let columns = if inside.width < 120 {

@@ -111,7 +111,7 @@ impl App {
         bars::footer(self, footer, buffer, now);
 
         match &mut self.view {
-            View::Help { scroll } => help::draw(&self.keys, scroll, body, buffer),
+            View::Help { scroll } => help::draw(&self.keys, &self.menu.extensions, scroll, body, buffer),
             View::Rounds(view) => rounds::draw(view, &self.summary, body, buffer, now),
             &mut View::Team(mut view) => {
                 team::draw(self, &mut view, body, buffer, now);

@@ -2,14 +2,16 @@
 //!
 //! All foreign text reaches the screen through [`layout`], which is where control characters are made harmless.
 
+mod diff;
 mod highlight;
 mod markdown;
 mod output;
 mod table;
 mod wrap;
 
+pub use diff::{DiffPiece, FileHeading, line_counts, split_diff};
 pub use markdown::{Code, code_blocks, markdown};
-pub use output::{diff, diff_counts, terminal_output};
+pub use output::terminal_output;
 use ratatui::{
     buffer::Buffer,
     layout::Rect,
@@ -59,6 +61,14 @@ impl Row {
 
     pub fn cut(left: Spans) -> Self {
         Self::split(left, None)
+    }
+
+    /// Cut, where it would have been wrapped.
+    pub fn on_one_line(self) -> Self {
+        match self {
+            Self::Text { lead, body, .. } => Self::cut([lead, body].concat()),
+            other => other,
+        }
     }
 
     pub fn draw(self, area: Rect, buffer: &mut Buffer) {

@@ -64,6 +64,7 @@ impl Scene {
             folder: "~/shop".into(),
             branch: Some("main".into()),
             model: "claude-sonnet-5-6".into(),
+            effort: None,
             sandbox: SandboxState::On,
         };
         let now = Instant::now();
@@ -147,5 +148,56 @@ pub fn with_team() -> Scene {
         json!({"type": "helper", "name": "wf_review", "doing": "Challenge: 5 of 7 agents"}),
         json!({"type": "agent", "name": "ada", "event": call("p", "read_file", json!({"path": "auth.py"}))}),
         json!({"type": "plans", "plans": [plan]}),
+    ])
+}
+
+fn tally(passed: u32, failed: u32) -> Value {
+    json!({"passed": passed, "failed": failed, "skipped": 0})
+}
+
+/// A goal that has just been set, and its baseline.
+pub fn with_card() -> Scene {
+    let terms = json!({"checks": ["pytest", "ruff check"], "found": ["pytest"], "protect": ["migrations/**"], "seconds": 3600.0});
+    Scene::empty().after([
+        goal(json!({"condition": "get the tests passing", "terms": terms, "reason": "", "parts": []})),
+        json!({"type": "baseline", "command": "pytest", "exit_code": 1, "output": "", "tests": tally(41, 11)}),
+        json!({"type": "baseline", "command": "ruff check", "exit_code": 0, "output": ""}),
+        json!({"type": "tally", "check": "pytest", "tally": tally(48, 4)}),
+    ])
+}
+
+pub fn long_diff() -> Value {
+    let file = |path: &str| {
+        let hunk =
+            |at: u32| format!("@@ -{at},2 +{at},2 @@\n def check():\n-    return age > 60\n+    return age > 3600\n");
+        format!("diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n{}", [9, 30, 99, 200].map(hunk).concat())
+    };
+    let text = ["auth/session.py", "auth/tokens.py", "docs/conf.py", "tests/test_auth.py"].map(file).concat();
+    json!({"type": "output", "format": "diff", "text": text})
+}
+
+fn last_round(status: &str, reason: &str, tests_changed: &[&str]) -> Value {
+    let before = json!({"command": "pytest", "exit_code": 1, "output": "", "tests": tally(41, 11)});
+    let check = json!({"command": "pytest", "exit_code": 0, "output": "", "tests": tally(52, 0), "before": before});
+    json!({"type": "gate", "number": 2, "status": status, "reason": reason, "checks": [check], "files": [], "file_count": 0, "tests_changed": tests_changed})
+}
+
+pub fn under_review() -> Scene {
+    let reason = "this needs your review, because `pytest` fails with tests/test_auth.py as it was";
+    Scene::working().after([
+        last_round("paused", reason, &["tests/test_auth.py"]),
+        goal(json!({"paused": true, "awaits_review": true})),
+        json!({"type": "result", "status": "paused", "reason": reason}),
+    ])
+}
+
+pub fn with_ending() -> Scene {
+    let files = json!([[{"path": "auth/session.py", "kind": "changed"}, 12, 3]]);
+    let notes = ["verified: the harness ran `pytest` (exit 0, 52 of 52 pass; before the work, exit 1, 41 of 52 pass)"];
+    Scene::working().after([
+        last_round("achieved", "All pass.", &[]),
+        goal(json!({"active": false, "met": true, "reason": "All pass."})),
+        json!({"type": "diffstat", "files": files, "file_count": 1, "added": 12, "removed": 3}),
+        json!({"type": "result", "status": "achieved", "reason": "All pass.", "notes": notes}),
     ])
 }

@@ -3,27 +3,37 @@
 use std::time::Instant;
 
 use goalgate::{
-    goal::{CheckResult, Doubt, DoubtKind, Tally},
+    goal::{CheckResult, Diffstat, Doubt, DoubtKind, Tally},
     protocol::{Outcome, Round, Status},
     text,
 };
 use ratatui::text::{Line, Span};
 
 use super::{
+    card::Card,
     prose::{Prose, Voice},
     tool::{FOLDED_OUTPUT, Fold, Tool, ToolState, exit_code, output_rows},
 };
 use crate::tui::{
-    render::{self, Row, span},
-    theme::{self, BAD, BOLD, DIM, GOOD, PLAIN, WARN},
+    render::{self, Code, DiffPiece, Row, span},
+    theme::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARN},
 };
+
+const FILES_IN_ENDING: usize = 5;
+const NEXT_STEPS: [(&str, &str); 4] = [
+    ("/diff", "review"),
+    ("/report", "for a pull request"),
+    ("!git add -A && git commit -m …", "commit"),
+    ("/rewind 0", "undo"),
+];
 
 pub enum Content {
     Prose(Prose),
     Tool(Tool),
-    Baseline(CheckResult),
+    Diff(DiffPiece),
+    Card(Box<Card>),
     Gate(Round),
-    Ending(Outcome),
+    Ending(Outcome, Option<Diffstat>),
     /// What the user should read.
     Notice(String),
     /// What the harness told the worker; one line unless opened.
@@ -100,8 +110,9 @@ impl Content {
             Self::Gate(round) => {
                 round.checks.iter().flat_map(|check| [&*check.command, &check.output]).chain([&*round.reason]).collect()
             }
-            Self::Baseline(check) => vec![&check.command, &check.output],
-            Self::Ending(outcome) => outcome.notes.iter().chain([&outcome.reason]).map(String::as_str).collect(),
+            Self::Card(card) => card.baseline.iter().flat_map(|check| [&*check.command, &check.output]).collect(),
+            Self::Diff(piece) => piece.heading.iter().map(|file| &*file.path).chain([&*piece.text]).collect(),
+            Self::Ending(outcome, _) => outcome.notes.iter().chain([&outcome.reason]).map(String::as_str).collect(),
             Self::Notice(text) | Self::Note(text) => vec![text],
         }
     }
@@ -114,9 +125,12 @@ impl Content {
             Self::Prose(Prose { voice: Voice::User, text, .. }) => format!("\n\n## You\n\n{text}"),
             Self::Prose(Prose { voice: Voice::Reply, text, .. }) => format!("\n\n## goalgate\n\n{text}"),
             Self::Tool(tool) => format!("\n\n**{}**\n\n{}", tool.name, quoted()),
-            Self::Baseline(_) => format!("\n\n**Baseline**\n\n{}", quoted()),
+            Self::Card(card) if card.baseline.is_empty() => String::new(),
+            Self::Card(_) => format!("\n\n**Baseline**\n\n{}", quoted()),
             Self::Gate(round) => format!("\n\n**Gate: {}**\n\n{}", round.status, quoted()),
-            Self::Prose(_) | Self::Ending(_) | Self::Notice(_) | Self::Note(_) => format!("\n\n{}", quoted()),
+            Self::Prose(_) | Self::Diff(_) | Self::Ending(..) | Self::Notice(_) | Self::Note(_) => {
+                format!("\n\n{}", quoted())
+            }
         }
     }
 
@@ -125,13 +139,9 @@ impl Content {
         match self {
             Self::Prose(prose) => return prose.rows(),
             Self::Tool(tool) => return tool.rows(fold, now),
-            Self::Ending(outcome) => return ending_rows(outcome),
-            Self::Baseline(check) => {
-                rows.push(Row::split(vec![span("◆ Baseline", DIM.bold())], [span("before any work", DIM)]));
-                let output =
-                    if fold == Fold::Open { output_rows(&check.output, fold, FOLDED_OUTPUT) } else { Vec::new() };
-                rows.extend(render::indented([result_row(check)].into_iter().chain(output), &span("┃ ", DIM)));
-            }
+            Self::Ending(outcome, diffstat) => return ending_rows(outcome, diffstat.as_ref()),
+            Self::Card(card) => return card.rows(fold),
+            Self::Diff(piece) => return piece.rows(Code::Highlighted),
             Self::Gate(round) => rows.extend(round_rows(round, fold)),
             Self::Notice(text) => rows.extend(text.lines().enumerate().map(|(at, line)| {
                 Row::led(span(if at == 0 { "! " } else { "  " }, WARN.bold()), vec![span(line, PLAIN)])
@@ -146,7 +156,7 @@ impl Content {
 }
 
 /// With no reason, the notes join the round that stands above them.
-fn ending_rows(outcome: &Outcome) -> Vec<Row> {
+fn ending_rows(outcome: &Outcome, diffstat: Option<&Diffstat>) -> Vec<Row> {
     let (_, word, style) = theme::of_status(outcome.status);
     let mut rows = Vec::new();
     if !outcome.reason.is_empty() {
@@ -154,6 +164,24 @@ fn ending_rows(outcome: &Outcome) -> Vec<Row> {
     }
     let mut body = render::plain(&outcome.reason, PLAIN);
     body.extend(outcome.notes.iter().map(|note| Row::of(vec![span(note, BOLD)])));
+    if let Some(stat) = diffstat.filter(|stat| stat.file_count > 0) {
+        body.extend([Row::blank(), Row::of(vec![span(stat.to_string(), PLAIN)])]);
+        for (change, added, removed) in stat.files.iter().take(FILES_IN_ENDING) {
+            body.push(Row::split(
+                vec![span(format!("  {}", change.path), PLAIN)],
+                render::line_counts(*added as usize, *removed as usize),
+            ));
+        }
+        if outcome.status == Status::Achieved {
+            let steps = NEXT_STEPS.iter().flat_map(|(line, does)| {
+                [
+                    span(line.replace(' ', "\u{a0}"), ACCENT),
+                    span(format!("\u{a0}{}   ", does.replace(' ', "\u{a0}")), DIM),
+                ]
+            });
+            body.extend([Row::blank(), Row::of(steps.collect())]);
+        }
+    }
     rows.extend(render::indented(body, &span("┃ ", style)));
     rows
 }

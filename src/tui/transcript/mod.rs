@@ -1,5 +1,6 @@
 //! The conversation as the user sees it: a fold of events into cells.
 
+mod card;
 mod cell;
 mod prose;
 mod tool;
@@ -7,9 +8,11 @@ mod view;
 
 use std::{mem, time::Instant};
 
+use card::Card;
 pub use cell::check_row;
 use cell::{Cell, Content};
 use goalgate::{
+    goal::Diffstat,
     model::{Block, text_of},
     protocol::{Event, Format, Origin, Outcome, Round, Status, lead_in, subject_of},
     text,
@@ -19,6 +22,8 @@ pub use prose::Voice;
 use tool::{Fold, Tool, ToolState};
 pub use view::Toward;
 use view::{Position, View};
+
+use super::render;
 
 /// Past this much text the oldest quarter leaves the screen. The session log keeps it all.
 const MOST_BYTES: usize = 24 << 20;
@@ -33,7 +38,10 @@ pub struct Transcript {
     bytes: usize,
     /// The first cell of the reply that is streaming in.
     streaming_from: Option<usize>,
-    goal_id: String,
+    /// The edition of the goal that was last shown.
+    goal: (String, u32),
+    /// For the ending that is about to come.
+    diffstat: Option<Box<Diffstat>>,
     view: View,
 }
 
@@ -96,19 +104,34 @@ impl Transcript {
                     output.content.len() + output.diff.as_ref().or(output.coloured.as_ref()).map_or(0, String::len);
                 self.update_tool(id, |state| *state = ToolState::Done(output.clone()));
             }
-            Event::GoalStatus(goal) if goal.id != self.goal_id => {
-                self.goal_id.clone_from(&goal.id);
-                self.say(Voice::User, &goal.command_line());
+            Event::GoalStatus(goal) if goal.edition() != self.goal => {
+                let is_edit = mem::replace(&mut self.goal, goal.edition()).0 == goal.id;
+                self.say(Voice::User, &if is_edit { goal.edit_line() } else { goal.command_line() });
+                let baseline = self.card().filter(|_| is_edit).map_or(Vec::new(), |card| card.baseline.clone());
+                self.push(Content::Card(Box::new(Card { goal: goal.clone(), baseline })));
             }
-            Event::Baseline(check) => self.push(Content::Baseline(check.clone())),
+            Event::GoalStatus(goal) => self.card().into_iter().for_each(|card| card.goal = goal.clone()),
+            Event::Baseline(check) => self.card().into_iter().for_each(|card| card.baseline.push(check.clone())),
+            Event::Diffstat(stat) => self.diffstat = Some(stat.clone().into()),
             Event::Gate(round) => self.push(Content::Gate(round.clone())),
             Event::Compacted { how, .. } => self.push(Content::Note(format!("Context compacted: {how}"))),
             Event::Notice { text } => self.notice(text),
-            Event::Output { text, format } => {
-                self.say(if *format == Format::Diff { Voice::Diff } else { Voice::Output }, text);
+            Event::Output { text, format: Format::Plain } => self.say(Voice::Output, text),
+            Event::Output { text, format: Format::Diff } => {
+                for piece in render::split_diff(text, "") {
+                    self.push(Content::Diff(piece));
+                }
             }
             Event::Result(outcome) => self.end(outcome),
             _ => {}
+        }
+    }
+
+    /// The newest goal's card, which follows its checks as they are adopted and run.
+    fn card(&mut self) -> Option<&mut Card> {
+        match self.cells.iter_mut().rev().find(|cell| matches!(cell.content, Content::Card(_)))?.edit() {
+            Content::Card(card) => Some(card),
+            _ => None,
         }
     }
 
@@ -119,10 +142,11 @@ impl Transcript {
     fn end(&mut self, outcome: &Outcome) {
         let was_said = matches!(self.newest(), Some(Content::Gate(round)) if round.reason == outcome.reason);
         let reason = if was_said { String::new() } else { text::head_and_tail(&outcome.reason, 4000).into_owned() };
+        let diffstat = self.diffstat.take().map(|stat| *stat);
         match outcome.status {
             _ if reason.is_empty() && outcome.notes.is_empty() => {}
             Status::Refused => self.notice(&reason),
-            _ => self.push(Content::Ending(Outcome { reason, text: String::new(), ..outcome.clone() })),
+            _ => self.push(Content::Ending(Outcome { reason, text: String::new(), ..outcome.clone() }, diffstat)),
         }
     }
 

@@ -18,7 +18,6 @@ pub enum Voice {
     Reply,
     Thinking,
     Output,
-    Diff,
 }
 
 pub struct Prose {
@@ -39,10 +38,6 @@ struct Cut<'a> {
     at: usize,
     fence: Option<&'a str>,
     spaced: bool,
-}
-
-fn is_inside_hunk(line: &str) -> bool {
-    line.len() > 3 && line.starts_with(['+', '-', ' ']) && !line.starts_with("+++") && !line.starts_with("---")
 }
 
 /// The fence that is open after `line`.
@@ -82,7 +77,7 @@ impl Prose {
         for line in self.text.split_inclusive('\n') {
             let is_boundary = match self.voice {
                 Voice::Reply => fence.is_some() || (after_blank && !line.starts_with(char::is_whitespace)),
-                Voice::Diff => is_inside_hunk(line),
+
                 Voice::User | Voice::Thinking | Voice::Output => true,
             };
             if at > 0 {
@@ -125,7 +120,6 @@ impl Prose {
             }
             Voice::Thinking => render::plain(&self.text, DIM.italic()),
             Voice::Output => render::terminal_output(&self.text).into_iter().map(Row::of).collect(),
-            Voice::Diff => render::diff(&self.text),
         };
         if self.spaced && !rows.is_empty() {
             rows.insert(0, Row::blank());

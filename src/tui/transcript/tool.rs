@@ -6,8 +6,8 @@ use goalgate::{protocol::ToolOutput, text};
 use ratatui::{style::Color, text::Span};
 
 use crate::tui::{
-    render::{self, Row, Spans, span},
-    theme::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN},
+    render::{self, Code, DiffPiece, Row, Spans, span},
+    theme::{self, ACCENT, BAD, BOLD, DIM, PLAIN},
 };
 
 pub const FOLDED_OUTPUT: usize = 3;
@@ -51,7 +51,7 @@ impl Tool {
             }
             ToolState::Done(output) => {
                 let is_wanted_whole = self.is_users && output.content.lines().count() <= USERS_LINES;
-                let (right, body) = result_rows(output, if is_wanted_whole { Fold::Open } else { fold });
+                let (right, body) = result_rows(output, &self.subject, if is_wanted_whole { Fold::Open } else { fold });
                 (theme::tick(!output.is_error && output.exit_code.unwrap_or(0) == 0), right, body)
             }
         };
@@ -71,7 +71,7 @@ pub fn exit_code(code: i32) -> Span<'static> {
 }
 
 /// What goes right of a finished call, and below it.
-fn result_rows(output: &ToolOutput, fold: Fold) -> (Spans, Vec<Row>) {
+fn result_rows(output: &ToolOutput, path: &str, fold: Fold) -> (Spans, Vec<Row>) {
     let time = match text::seconds(output.seconds) {
         time if time.as_secs() < 10 => format!("{:.1}s", time.as_secs_f64()),
         time => text::duration(time),
@@ -84,8 +84,7 @@ fn result_rows(output: &ToolOutput, fold: Fold) -> (Spans, Vec<Row>) {
             output.coloured.as_ref().unwrap_or(&output.content).split_once('\n').map_or("", |(_, printed)| printed);
         (vec![exit_code(code), span(format!(" · {time}"), DIM)], output_rows(printed, fold, FOLDED_OUTPUT))
     } else if let Some(diff) = &output.diff {
-        let (added, removed) = render::diff_counts(diff);
-        (vec![span(format!("+{added} "), GOOD), span(format!("−{removed}"), BAD)], diff_rows(diff, fold))
+        diff_rows(&render::split_diff(diff, path), fold)
     } else {
         let lines = output.content.lines().count();
         let right = vec![span(if lines > 1 { format!("{lines} lines · {time}") } else { time }, DIM)];
@@ -95,13 +94,17 @@ fn result_rows(output: &ToolOutput, fold: Fold) -> (Spans, Vec<Row>) {
 }
 
 /// Folded, it is the first changed lines, without their context.
-fn diff_rows(diff: &str, fold: Fold) -> Vec<Row> {
-    if fold == Fold::Open {
-        return beneath(render::diff(diff));
-    }
-    let mut changes = diff.lines().filter(|line| line.starts_with(['+', '-']));
-    let shown: Vec<_> = changes.by_ref().take(FOLDED_DIFF).map(|line| text::head(line, 200)).collect();
-    beneath(render::diff(&shown.join("\n")).into_iter().chain(more(changes.count())))
+fn diff_rows(pieces: &[DiffPiece], fold: Fold) -> (Spans, Vec<Row>) {
+    let (added, removed) = pieces.iter().map(DiffPiece::counts).unzip::<_, _, Vec<_>, Vec<_>>();
+    let (added, removed): (usize, usize) = (added.iter().sum(), removed.iter().sum());
+    let rows = if fold == Fold::Open {
+        pieces.iter().flat_map(|piece| piece.rows(Code::Highlighted)).collect()
+    } else {
+        let changes = pieces.iter().flat_map(|piece| piece.lines(Code::Plain)).filter(|(is_change, _)| *is_change);
+        let shown = changes.take(FOLDED_DIFF).map(|(_, row)| row.on_one_line());
+        shown.chain(more((added + removed).saturating_sub(FOLDED_DIFF))).collect()
+    };
+    (render::line_counts(added, removed), rows)
 }
 
 /// Folded, it is the last `folded_to` lines, each cut to the width.

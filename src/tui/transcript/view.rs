@@ -7,8 +7,15 @@ use ratatui::{
     layout::Rect,
 };
 
-use super::{Transcript, cell::Look, tool::Fold};
-use crate::tui::{render, theme};
+use super::{
+    Transcript,
+    cell::{Content, Look},
+    tool::Fold,
+};
+use crate::tui::{
+    render::{self, FileHeading},
+    theme,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
@@ -82,6 +89,32 @@ impl Transcript {
         if let Some((look, height)) = self.view.last {
             self.hold(Position::default(), look, height);
         }
+    }
+
+    /// Each file of the diffs that it holds, with the cell where that starts.
+    fn file_starts(&self) -> impl DoubleEndedIterator<Item = (usize, &FileHeading)> {
+        self.cells.iter().enumerate().filter_map(|(at, cell)| match &cell.content {
+            Content::Diff(piece) => Some((at, piece.heading.as_ref()?)),
+            _ => None,
+        })
+    }
+
+    /// Those files, and which of them is at the top of the view.
+    pub fn files(&self) -> (Vec<FileHeading>, usize) {
+        let top = self.view.held.map_or(self.view.shown.start, |top| top.cell);
+        let begun = self.file_starts().filter(|(at, _)| *at <= top).count();
+        (self.file_starts().map(|(_, file)| file.clone()).collect(), begun.saturating_sub(1))
+    }
+
+    pub fn jump_to_file(&mut self, toward: Toward) {
+        let top = self.view.held.unwrap_or(Position { cell: self.view.shown.start, line: 0 });
+        let mut starts = self.file_starts().map(|(cell, _)| Position { cell, line: 0 });
+        let next = match toward {
+            Toward::Older => starts.rfind(|start| *start < top).or(Some(Position::default())),
+            Toward::Newer => starts.find(|start| *start > top),
+        };
+        drop(starts);
+        self.view.held = next.or(self.view.held);
     }
 
     pub fn follow(&mut self) {

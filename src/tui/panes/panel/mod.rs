@@ -23,8 +23,9 @@ use ratatui::{
 use crate::{
     tui::{
         app::App,
+        keys::Action,
         render::{Row, Spans, span},
-        theme::{self, DIM, PLAIN, WARN},
+        theme::{self, ACCENT, DIM, PLAIN, WARN},
     },
     view::{State, switched},
 };
@@ -98,7 +99,15 @@ impl<'a> Panel<'a> {
     }
 
     fn elapsed(&self, goal: &GoalState) -> Spans {
-        labelled("Elapsed", text::duration(goal.elapsed() + self.app.clock_ahead(self.now)))
+        labelled("Elapsed", text::duration(text::seconds(goal.spent.seconds) + self.app.clock_ahead(self.now)))
+    }
+
+    fn evaluations(&self, goal: &GoalState) -> Spans {
+        labelled("Evaluations", goal.iterations.max(self.app.summary.progress.evaluations))
+    }
+
+    fn tokens(&self, goal: &GoalState) -> Spans {
+        labelled("Tokens", goal.tokens.max(self.app.summary.progress.tokens))
     }
 
     /// What the user should know before anything else.
@@ -125,6 +134,9 @@ impl<'a> Panel<'a> {
             for line in why.into_iter().chain(&outcome.notes) {
                 alert(mark, line.trim_start_matches("goal remains active, but ").to_owned(), style);
             }
+        }
+        if let Some(command) = &summary.progress.suggestion {
+            alert("+", format!("{} makes this a check: {command}", self.app.keys.label(Action::AdoptCheck)), ACCENT);
         }
         if goal.is_stalled() {
             alert("!", format!("Going nowhere: no change in {} rounds", goal.same_rounds), WARN);

@@ -23,7 +23,7 @@ use crate::{
 
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const TREND_STEPS: usize = 5;
-const NO_CHECK: &str = "No check: only the evaluator judges. Add one: /goal resume --check 'CMD'";
+const NO_CHECK: &str = "No check: only the evaluator judges. /goal edit adds one.";
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer, now: Instant) {
     let panel = Panel::new(app, now);
@@ -118,8 +118,8 @@ impl Panel<'_> {
         let blocks = goal.phase.is_active().then(|| span(format!("blocks {}/{}", goal.blocks, goal.block_cap), DIM));
         let mut rows = vec![
             Row::cut(self.elapsed(goal)),
-            Row::split(labelled("Evaluations", goal.iterations), blocks),
-            Row::split(labelled("Tokens", goal.tokens), cost(goal)),
+            Row::split(self.evaluations(goal), blocks),
+            Row::split(self.tokens(goal), cost(goal)),
         ];
         if progress.calls.len() > 1 {
             rows.push(sparkline(progress, width));

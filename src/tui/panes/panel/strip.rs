@@ -5,7 +5,7 @@ use std::time::Instant;
 use goalgate::{goal::GoalState, protocol::Stage, text};
 use ratatui::{buffer::Buffer, layout::Rect, text::Span};
 
-use super::{Panel, cost, labelled, reason};
+use super::{Panel, cost, reason};
 use crate::tui::{
     app::App,
     panes::{framed, take_top},
@@ -42,8 +42,8 @@ pub fn draw(app: &App, area: &mut Rect, buffer: &mut Buffer, now: Instant) {
 
 impl Panel<'_> {
     fn figures_line(&self, goal: &GoalState) -> Spans {
-        let evaluations = labelled("Evaluations", goal.iterations);
-        let figures = [self.elapsed(goal), evaluations, labelled("Tokens", goal.tokens), Vec::from_iter(cost(goal))];
+        let evaluations = self.evaluations(goal);
+        let figures = [self.elapsed(goal), evaluations, self.tokens(goal), Vec::from_iter(cost(goal))];
         figures.join(&span("   ", PLAIN))
     }
 
@@ -68,11 +68,7 @@ impl Panel<'_> {
         let spans = items
             .iter()
             .flat_map(|(passed, name)| [passed.map_or(span("○ ", DIM), theme::tick), span(format!("{name}  "), PLAIN)]);
-        let no_check = if goal.phase.is_active() {
-            "No check: /goal resume --check 'CMD' adds one"
-        } else {
-            "Judged, with no check"
-        };
+        let no_check = if goal.phase.is_active() { "No check: /goal edit adds one" } else { "Judged, with no check" };
         spans.chain(goal.terms.checks.is_empty().then(|| span(no_check, DIM))).collect()
     }
 
