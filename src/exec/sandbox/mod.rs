@@ -180,7 +180,7 @@ impl Sandbox {
         let mut command = if confinement == Confinement::ReadOnly {
             let mut policy = policy.clone();
             let git = git::common_directory(folder);
-            for files in &mut policy.files {
+            if let Some(files) = &mut policy.files {
                 files.writable.retain(|path| {
                     !folder.starts_with(path) && !path.starts_with(folder) && Some(path) != git.as_ref()
                 });
