@@ -18,6 +18,7 @@ mod extensions;
 mod permission;
 mod tools;
 
+mod acp;
 mod agent;
 
 pub mod protocol;

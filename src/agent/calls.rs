@@ -65,9 +65,7 @@ pub async fn answer(
             return tools.describe(&call.input).map(ToolOutput::from);
         }
         let known = tools.find(&call.name).ok_or_else(|| no_such_tool(&call.name))?;
-        let (input, tool) = (known.understand(&call.input)?, known.tool.clone());
-        let call =
-            Call { id: &call.id, name: &call.name, input, context, advice: None, running: None, began: None, tool };
+        let call = Call::new(call, known.understand(&call.input)?, context, known.tool.clone());
         guarded(call, hooks, context).await
     };
     let output = output.await.unwrap_or_else(ToolOutput::error);

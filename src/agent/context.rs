@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     path::{Path, PathBuf},
     sync::{Arc, atomic::AtomicBool},
+    time::SystemTime,
 };
 
 use parking_lot::Mutex;
@@ -11,8 +12,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Events, Inbox, filling::Filling};
 use crate::{
-    gate::WorkLog,
+    gate::{WorkLog, epoch_ms},
+    goal::{Change, CommandRun},
     protocol::Event,
+    text,
     workspace::{self, Tree},
 };
 
@@ -76,6 +79,25 @@ impl Context {
         let in_home = Path::new(path).strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
         workspace::resolve(&self.folder(), in_home.as_deref().unwrap_or(Path::new(path)))
             .map_err(|error| format!("{path}: {error}"))
+    }
+
+    /// Adds a command that has ended to the gate's facts.
+    pub(crate) fn report_command(&self, command: &str, exit_code: i32, tail: &str, output: &str) {
+        let command = self.events.mask(&text::head_and_tail(command, 1000));
+        let (output_tail, ended_ms) = (self.events.mask(tail), epoch_ms(SystemTime::now()));
+        let run = CommandRun { command, exit_code, output: output_tail, ended_ms };
+        self.work.record_command_with(run.clone(), output);
+        self.events.for_session().emit(Event::CommandRan(run));
+    }
+
+    /// Tells the gate and the log that a file tool has written this.
+    pub(crate) fn report_write(&self, change: Change) {
+        let at_ms = epoch_ms(SystemTime::now());
+        let worktree = self.tree().worktree().map(str::to_owned);
+        if worktree.is_none() {
+            self.work.record_write(at_ms);
+        }
+        self.events.for_session().emit(Event::FileWritten { change, at_ms, worktree });
     }
 
     /// Tells the user and the gate that one of its calls was refused.

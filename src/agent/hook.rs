@@ -86,7 +86,11 @@ pub enum Advice {
     Ask(String),
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    pub(super) fn new(call: &'a ToolUse, input: Value, context: &'a Context, tool: Arc<dyn AnyTool>) -> Self {
+        Self { id: &call.id, name: &call.name, input, context, advice: None, running: None, began: None, tool }
+    }
+
     /// What it would do.
     pub fn effect(&self) -> Effect {
         self.tool.effect(&self.input)

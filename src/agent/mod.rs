@@ -9,6 +9,7 @@ mod arguments;
 mod calls;
 mod compaction;
 mod context;
+mod driver;
 mod events;
 mod filling;
 mod history;
@@ -31,6 +32,7 @@ use std::{
 pub use calls::answer;
 pub use compaction::Compaction;
 pub use context::Context;
+pub use driver::Driver;
 pub use events::{EventQueue, Events, ProgressEmitter, ShownHelpers};
 pub use history::History;
 pub use hook::{Advice, Call, Hook, Stop, Stopping};
@@ -53,6 +55,8 @@ pub struct Agent {
     pub(crate) history: History,
     pub(crate) context: Arc<Context>,
     model: Arc<dyn Model>,
+    /// With one, the model and the tools are never called.
+    driver: Option<Arc<dyn Driver>>,
     window: Arc<Window>,
     system: String,
     pub(crate) tools: ToolRegistry,
@@ -87,6 +91,7 @@ impl Agent {
             system,
             tools,
             specs: None,
+            driver: None,
             hooks: hooks.into(),
             turn: TurnState::default(),
         }
@@ -128,7 +133,11 @@ impl Agent {
         for hook in self.hooks.clone().iter() {
             hook.before_model(self).await?;
         }
-        match self.next_reply().await? {
+        let next = match self.driver.clone() {
+            Some(driver) => self.drive(&*driver).await?,
+            None => self.next_reply().await?,
+        };
+        match next {
             Next::AskAgain => {}
             Next::Calls(calls) => self.run_calls(calls).await,
             Next::WantsToStop => self.try_to_stop().await?,

@@ -217,7 +217,7 @@ impl Agent {
     }
 
     /// The service refuses empty blocks and messages, so none is kept.
-    fn keep(&mut self, mut content: Vec<Block>) {
+    pub(crate) fn keep(&mut self, mut content: Vec<Block>) {
         let said = text_of(&content);
         let text = self.turn.text.get_or_insert_default();
         if mem::take(&mut self.turn.unfinished) {

@@ -15,6 +15,7 @@ Examples:
   goalgate                                 the dashboard
   goalgate '/goal `cargo test` exits 0'    work until it does, then exit
   goalgate -c '/goal resume --tokens 2m'   go on, with a larger budget
+  goalgate --agent codex                   the same, with Codex as the worker
   goalgate verify 'the tests pass'         check anyone's work; needs no key
 
 A goal is /goal [OPTIONS] CONDITION. Say the end state, how to verify
@@ -65,6 +66,9 @@ pub struct Args {
     /// The worker's model, in place of MODEL_ID
     #[arg(long, value_name = "ID", global = true)]
     pub model: Option<String>,
+    /// Have this agent do the work: claude, codex, opencode, gemini, or a command that speaks ACP
+    #[arg(long, value_name = "NAME", global = true)]
+    pub agent: Option<String>,
     /// How hard the worker thinks: low, medium, high, xhigh or max
     #[arg(long, value_name = "LEVEL", global = true)]
     pub effort: Option<String>,

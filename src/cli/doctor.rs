@@ -5,8 +5,8 @@ use std::{fmt::Write, io, time::Duration};
 use goalgate::{
     config::{Dirs, Settings, Sources, Trust},
     exec::{Executor, Protection, SandboxOptions, SandboxState},
-    model::{Models, probe, probe_with_tool},
-    session::inventory,
+    model::{probe, probe_with_tool},
+    session::{inventory, models_of},
     workspace::git_version,
 };
 
@@ -37,7 +37,7 @@ pub async fn run(args: &Args) -> Result<u8, Failure> {
                     .map_or_else(|_| sources.dirs.abbreviate(&path), |inside| inside.display().to_string());
                 say(io::stdout(), &if name.is_empty() { format!("! {taken}") } else { format!("· {name}: {taken}") });
             }
-            let models = Models::from_settings(settings);
+            let models = models_of(settings);
             let [workers, evaluators] = settings.describe_servers().unwrap_or_default();
             let (worker, evaluator) = (models.worker.id(), models.evaluator.id());
             let answers = |has_called| {
@@ -48,11 +48,15 @@ pub async fn run(args: &Args) -> Result<u8, Failure> {
                 };
                 format!("{worker} answers at {workers}{remark}")
             };
-            report("worker", probe_with_tool(&*models.worker).await.map(answers));
-            report(
-                "evaluator",
-                probe(&*models.evaluator).await.map(|()| format!("{evaluator} answers at {evaluators}")),
-            );
+            match settings.agent() {
+                Some(agent) => report(
+                    "worker",
+                    settings.find_agent().map(|()| format!("{agent} is installed")).map_err(|error| error.to_string()),
+                ),
+                None => report("worker", probe_with_tool(&*models.worker).await.map(answers)),
+            }
+            let place = if evaluators.is_empty() { evaluators } else { format!(" at {evaluators}") };
+            report("evaluator", probe(&*models.evaluator).await.map(|()| format!("{evaluator} answers{place}")));
         }
     }
     report("git", git_version().map_err(|error| format!("{error}, so goals get no snapshots")));

@@ -9,7 +9,7 @@ use std::{
 use goalgate::{
     config::{Dirs, Source, Sources, Trust},
     protocol::Command,
-    session::{AgentSession, inventory},
+    session::{AgentSession, agent_of, inventory},
     text,
 };
 
@@ -31,6 +31,9 @@ pub fn read_sources(args: &Args) -> Result<Sources, Failure> {
     let mut sources = Sources::read(&working_folder()?, Dirs::locate()?)?;
     sources.variables.set(Source::Flag, "MODEL_ID", args.model.as_deref().unwrap_or_default());
     sources.variables.set(Source::Flag, "GOALGATE_EFFORT", args.effort.as_deref().unwrap_or_default());
+    let reopened = args.session_options().reopen.filter(|_| args.model.is_none());
+    let agent = args.agent.clone().or_else(|| agent_of(&sources, &reopened?));
+    sources.variables.set(Source::Flag, "GOALGATE_AGENT", &agent.unwrap_or_default());
     Ok(sources)
 }
 
@@ -94,6 +97,13 @@ pub async fn run(mut args: Args) -> Result<u8, Failure> {
             .filter(|name| !inventory(&settings).iter().any(|(_, taken)| *taken == format!("/{name}")))
         {
             return sessions::answer(name, &args).map(|()| 0);
+        }
+        if args.offline
+            && let Some(agent) = settings.agent()
+        {
+            return Err(Failure::Usage(format!(
+                "--offline can't cut {agent} off, since it keeps its own sandbox; set that there"
+            )));
         }
         let session = Shown::start(AgentSession::builder(settings.clone()).options(args.session_options()))?;
         let stay = if first.is_empty() { Stay::UntilQuit } else { Stay::ForOneRun };

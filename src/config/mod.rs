@@ -1,5 +1,6 @@
 //! Settings, and the trust that decides how much of them a project may set.
 
+mod agent;
 mod dirs;
 mod effort;
 mod endpoint;
@@ -17,6 +18,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(crate) use agent::AgentCommand;
 pub use dirs::Dirs;
 pub use effort::Effort;
 pub(crate) use endpoint::Endpoint;
@@ -49,6 +51,8 @@ pub enum ConfigError {
          Run `goalgate trust` to accept that, or pass --trust for one run."
     )]
     Untrusted(String),
+    #[error("the agent's program `{program}` was not found; {remedy}")]
+    NoAgent { program: String, remedy: String },
     #[error("can't find the home folder; set HOME")]
     NoHome,
 }
@@ -83,6 +87,8 @@ pub struct Settings {
     pub(crate) files_read: Vec<(PathBuf, String)>,
     pub(crate) dirs: Dirs,
     pub(crate) models: Option<ModelChoices>,
+    /// With one, only the evaluator among the models is used.
+    pub(crate) agent: Option<AgentCommand>,
     pub(crate) max_turns: Option<u32>,
     pub(crate) block_cap: u32,
     pub(crate) repeat_limit: u32,
@@ -115,6 +121,16 @@ impl Settings {
     /// The working folder.
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// The name of the agent that does the work, if our own worker doesn't.
+    pub fn agent(&self) -> Option<&str> {
+        self.agent.as_ref().map(|agent| &*agent.name)
+    }
+
+    /// Makes sure that its program is installed, if there is one.
+    pub fn find_agent(&self) -> Result<(), ConfigError> {
+        self.agent.iter().try_for_each(|agent| agent.require_installed(&self.folder))
     }
 
     /// The user's folders.

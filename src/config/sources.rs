@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::{
-    ConfigError, DEFAULT_BLOCK_CAP, Dirs, Endpoint, Grant, KEY_NAMES, ModelChoice, ModelChoices, Provider, Secrets,
-    Settings, SettingsFile, Source, Trust, Variables,
+    AgentCommand, ConfigError, DEFAULT_BLOCK_CAP, Dirs, Endpoint, Grant, KEY_NAMES, ModelChoice, ModelChoices,
+    Provider, Secrets, Settings, SettingsFile, Source, Trust, Variables,
+    agent::AGENT,
     endpoint::{CUSTOM_HEADERS, EVALUATOR_URL},
     file, secrets,
     trust::IfUntrusted,
@@ -17,6 +18,7 @@ use crate::disk::{self, is_dotenv};
 
 const PROJECT_FILES: [&str; 4] =
     [".claude/settings.json", ".claude/settings.local.json", ".goalgate/settings.json", ".mcp.json"];
+const EVALUATOR_MODEL: &str = "GOAL_EVALUATOR_MODEL_ID";
 const PROJECT_WORKFLOWS: &str = ".goalgate/workflows";
 
 /// What the sources say, before trust is taken into account.
@@ -84,7 +86,7 @@ impl Sources {
 
     /// Whether this is a first run: nothing says which model or server to use.
     pub fn is_blank(&self) -> bool {
-        let names = ["MODEL_ID", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+        let names = [AGENT, "MODEL_ID", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
         names.iter().all(|name| self.variables.get(name).is_none())
     }
 
@@ -96,29 +98,39 @@ impl Sources {
 
     fn models(&self) -> Result<ModelChoices, ConfigError> {
         let variables = &self.variables;
-        let [worker_provider, evaluator_provider] = self.providers()?;
-        let worker = variables.text("MODEL_ID").ok_or(ConfigError::Missing("MODEL_ID"))?;
-        let mut evaluator = variables.text("GOAL_EVALUATOR_MODEL_ID");
-        if evaluator_provider == Provider::Anthropic {
-            evaluator = evaluator.or(variables.text("ANTHROPIC_DEFAULT_HAIKU_MODEL"));
-        }
-        if evaluator_provider.url_name() == worker_provider.url_name() {
-            evaluator = evaluator.or(Some(worker.clone()));
-        }
-        let evaluator = evaluator.ok_or(ConfigError::Missing("GOAL_EVALUATOR_MODEL_ID"))?;
+        let [provider, _] = self.providers()?;
+        let id = variables.text("MODEL_ID").ok_or(ConfigError::Missing("MODEL_ID"))?;
+        let endpoint = Endpoint::resolve(provider, variables)?;
         Ok(ModelChoices {
-            worker: ModelChoice {
-                id: worker,
-                endpoint: Endpoint::resolve(worker_provider, variables)?,
-                effort: variables.effort("GOALGATE_EFFORT")?,
-            },
-            evaluator: ModelChoice {
-                id: evaluator,
-                endpoint: Endpoint::of_evaluator(evaluator_provider, variables)?,
-                effort: variables.effort("GOAL_EVALUATOR_EFFORT")?,
-            },
+            worker: ModelChoice { id, endpoint, effort: variables.effort("GOALGATE_EFFORT")? },
+            evaluator: self.evaluator()?,
             fallback: variables.text("FALLBACK_MODEL_ID"),
         })
+    }
+
+    fn evaluator(&self) -> Result<ModelChoice, ConfigError> {
+        let variables = &self.variables;
+        let [workers, provider] = self.providers()?;
+        let mut id = variables.text(EVALUATOR_MODEL);
+        if provider == Provider::Anthropic {
+            id = id.or(variables.text("ANTHROPIC_DEFAULT_HAIKU_MODEL"));
+        }
+        if provider.url_name() == workers.url_name() {
+            id = id.or(variables.text("MODEL_ID"));
+        }
+        Ok(ModelChoice {
+            id: id.ok_or(ConfigError::Missing(EVALUATOR_MODEL))?,
+            endpoint: Endpoint::of_evaluator(provider, variables)?,
+            effort: variables.effort("GOAL_EVALUATOR_EFFORT")?,
+        })
+    }
+
+    /// Beside another agent no model is needed, but an evaluator that was asked for by name must work.
+    fn models_beside_an_agent(&self) -> Result<Option<ModelChoices>, ConfigError> {
+        match self.evaluator() {
+            Err(ConfigError::Missing(_)) if self.variables.get(EVALUATOR_MODEL).is_none() => Ok(None),
+            evaluator => evaluator.map(|it| Some(ModelChoices { worker: it.clone(), evaluator: it, fallback: None })),
+        }
     }
 
     /// Every key that any source gives.
@@ -143,6 +155,7 @@ impl Sources {
                 }
                 // The address of a provider that we don't use belongs to the project's own program.
                 None if name.ends_with("_URL") => continue,
+                None if name == AGENT => format!("run `{}` as the agent", variable.value),
                 None => format!("set {name} to {}", variable.value),
             };
             content += &format!("{name}={}\n", variable.value);
@@ -169,7 +182,8 @@ impl Sources {
     /// The settings, with as much of the project's own as is trusted.
     pub fn resolve(&self, trust: &Trust) -> Result<Settings, ConfigError> {
         let settings = self.resolve_without_models(trust)?;
-        Ok(Settings { models: Some(self.models()?), ..settings })
+        let models = if settings.agent.is_some() { self.models_beside_an_agent()? } else { Some(self.models()?) };
+        Ok(Settings { models, ..settings })
     }
 
     /// The same, for a host that brings its own models or needs none.
@@ -214,6 +228,7 @@ impl Sources {
             files_read,
             dirs: self.dirs.clone(),
             models: None,
+            agent: AgentCommand::named(variables)?,
             max_turns: variables.number("MAX_TURNS", 0, "a whole number, or 0 for no limit")?.filter(|&n| n > 0),
             block_cap: block_cap.unwrap_or(DEFAULT_BLOCK_CAP),
             repeat_limit: variables.number("GOALGATE_REPEAT_LIMIT", 2, "a whole number, 2 or more")?.unwrap_or(20),

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt, path::Path};
 
 use super::{
     ConfigError, Dirs, Effort,
+    agent::AGENT,
     endpoint::{CUSTOM_HEADERS, EVALUATOR_KEY, EVALUATOR_URL, WORKSPACE},
 };
 use crate::{disk, text};
@@ -12,7 +13,8 @@ pub const KEY_NAMES: [&str; 5] =
     ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", EVALUATOR_KEY, CUSTOM_HEADERS];
 
 /// These choose where keys and code go, so a project's `.env` sets them only once it is trusted.
-pub const GUARDED_NAMES: [&str; 8] = [
+pub const GUARDED_NAMES: [&str; 9] = [
+    AGENT,
     CUSTOM_HEADERS,
     WORKSPACE,
     "ANTHROPIC_BASE_URL",

@@ -19,7 +19,7 @@ pub struct HandEdits(BTreeMap<String, HandEdit>);
 
 #[derive(Serialize, Deserialize)]
 struct HandEdit {
-    /// Its digest before the first edit; `None` if it wasn't there.
+    /// Its digest before the first edit; `None` if it wasn't there, and empty if it isn't known.
     before: Option<String>,
     /// When the last edit left it; `None` until that call has ended. A later write is a build's or an install's.
     left_at: Option<SystemTime>,
@@ -48,13 +48,19 @@ fn written_at(path: &Path) -> Option<SystemTime> {
 }
 
 impl HandEdits {
-    /// Call it before an edit.
-    pub fn aim(&mut self, path: &Path) {
+    /// Call it before an edit. If that can't be made sure of, a write since `unwatched_since` may be the edit already.
+    pub fn aim(&mut self, path: &Path, unwatched_since: Option<SystemTime>) {
         let is_scratch =
             path.extension().is_some_and(|extension| SCRATCH_EXTENSIONS.iter().any(|scratch| extension == *scratch));
         if !is_scratch && self.0.len() < MOST_FILES && (is_installed(path) || !path.is_dir()) {
             let edit = self.0.entry(path.to_string_lossy().into_owned());
-            edit.or_insert_with(|| HandEdit { before: digest(path), left_at: None }).left_at = None;
+            let before = || match unwatched_since.filter(|since| written_at(path) >= Some(*since)) {
+                Some(since) => {
+                    path.metadata().and_then(|file| file.created()).is_ok_and(|born| born < since).then(String::new)
+                }
+                None => digest(path),
+            };
+            edit.or_insert_with(|| HandEdit { before: before(), left_at: None }).left_at = None;
         }
     }
 

@@ -3,6 +3,7 @@
 use std::{
     mem,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use super::{
@@ -12,6 +13,7 @@ use crate::{
     goal::{CheckResult, GoalState},
     shell::{self, Script},
     text,
+    workspace::file_time_now,
 };
 
 const LONGEST_MESSAGE: usize = 8000;
@@ -58,7 +60,8 @@ impl Gate {
         let aimed_at: Vec<_> =
             aimed_at.into_iter().filter(|path| path.starts_with(self.root()) || by_hand::is_installed(path)).collect();
         if !aimed_at.is_empty() {
-            let _ = tracker.with(move |files| note_hand_edits(files, &aimed_at)).await;
+            let since = self.state.lock().unwatched_since;
+            let _ = tracker.with(move |files| note_hand_edits(files, &aimed_at, since)).await;
         }
     }
 
@@ -76,6 +79,13 @@ impl Gate {
         }
         self.before_change(aimed_at).await;
         self.work.command_running()
+    }
+
+    /// For an agent whose calls are heard of only as they run. All that changes while this is held is its doing.
+    pub(crate) async fn before_turn(&self) -> CommandRunning {
+        let running = self.before_command(None).await;
+        self.state.lock().unwatched_since = Some(file_time_now());
+        running
     }
 
     fn runs_only_a_check(&self, goal: &GoalState, line: &str) -> bool {
@@ -168,7 +178,7 @@ impl Gate {
 }
 
 /// A file that snapshots hold needs no note: its change is in the diff.
-fn note_hand_edits(files: &mut TrackedFiles, patterns: &[PathBuf]) -> Result<(), GateError> {
+fn note_hand_edits(files: &mut TrackedFiles, patterns: &[PathBuf], since: Option<SystemTime>) -> Result<(), GateError> {
     let (root, record) = (files.root.clone(), files.record.clone());
     let snapshots = files.snapshots()?;
     let mut paths: Vec<_> = patterns.iter().filter_map(|pattern| shell::expand(pattern)).flatten().collect();
@@ -176,7 +186,7 @@ fn note_hand_edits(files: &mut TrackedFiles, patterns: &[PathBuf]) -> Result<(),
         !path.strip_prefix(&root).is_ok_and(|inside| snapshots.holds(inside) || inside.starts_with(".git"))
     });
     if !paths.is_empty() {
-        record.change(|record| paths.iter().for_each(|path| record.by_hand.aim(path)));
+        record.change(|record| paths.iter().for_each(|path| record.by_hand.aim(path, since)));
     }
     Ok(())
 }

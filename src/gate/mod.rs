@@ -73,7 +73,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 pub use builder::{GateBuilder, SavedGate};
@@ -127,6 +127,8 @@ struct State {
     /// Whether the goal was set in this run, so that round 0 will do for the run's checkpoint.
     is_round_0_fresh: bool,
     has_offered_edit: bool,
+    /// When another agent's turn began.
+    unwatched_since: Option<SystemTime>,
     /// The worker's commands that failed when they were last run, while the goal has no check.
     failing: HashSet<String>,
 }

@@ -23,6 +23,10 @@ pub struct CommandRun {
     pub ended_ms: u64,
 }
 
+impl CommandRun {
+    pub(crate) const OUTPUT_TAIL: usize = 400;
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
     first: Option<CommandRun>,

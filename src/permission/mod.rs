@@ -52,6 +52,8 @@ pub struct Permissions {
     pub complaints: Vec<String>,
     home: PathBuf,
     real_home: PathBuf,
+    /// The agent that does the work, if our own worker doesn't. We hear of a call only when it wants a person's yes.
+    agent: Option<String>,
     /// Whether there is a sandbox to leave.
     confines: bool,
     /// Whether it confines files.
@@ -89,7 +91,8 @@ impl Permissions {
             asker,
             real_home: real(&home),
             home,
-            confines: sandbox.confines(),
+            agent: settings.agent().map(str::to_owned),
+            confines: sandbox.confines() && settings.agent.is_none(),
             is_sandboxed: sandbox.state == SandboxState::On,
             private: sandbox.hidden(&settings.folder),
             hidden: OnceLock::new(),
@@ -130,14 +133,20 @@ impl Permissions {
     }
 
     pub fn rule_on_command(&self, line: &str) -> Ruling {
+        self.rule_on_line(line, None)
+    }
+
+    /// `why_ask` is a reason to ask about a line that is no risk in itself.
+    fn rule_on_line(&self, line: &str, why_ask: Option<String>) -> Ruling {
         let script = Script::parse(line);
+        let ask = |why| {
+            let is_exact = script.is_plain() && script.commands.len() == 1 && !line.contains(['*', '>', '<', '\n']);
+            Ruling::Ask(why, is_exact.then(|| format!("Bash({})", line.trim())))
+        };
         let own = match classify(&script, &self.home) {
-            Risk::None => Ruling::Allow,
+            Risk::None => why_ask.map_or(Ruling::Allow, ask),
             Risk::Deny(pattern) => Ruling::Deny(format!("Permission denied by deny list: {pattern}")),
-            Risk::Ask(why) => {
-                let is_exact = script.is_plain() && script.commands.len() == 1 && !line.contains(['*', '>', '<', '\n']);
-                Ruling::Ask(why.into(), is_exact.then(|| format!("Bash({})", line.trim())))
-            }
+            Risk::Ask(why) => ask(why.into()),
         };
         let catches =
             |rule: &Rule| rule.matches_line(line) || script.commands.iter().any(|command| rule.catches(command));
@@ -237,13 +246,19 @@ impl Permissions {
 
     async fn decide(&self, call: &Call<'_>, effect: &Effect, subject: &str) -> Result<(), String> {
         let by_name = |own| self.weigh(call.name, |_| false, |_| false, own);
+        let agent_asks = self.agent.as_ref().map(|agent| format!("{agent} asks before it does this"));
         let ruling = match effect {
-            Effect::Run(line, _) => by_name(self.rule_on_command(line)),
+            Effect::Run(line, confinement) => {
+                by_name(self.rule_on_line(line, agent_asks.filter(|_| *confinement == Confinement::Free)))
+            }
             Effect::Read(path) => self.rule_on_path(call.context, call.name, path, Access::Read),
             Effect::Write(path) => self.rule_on_path(call.context, call.name, path, Access::Edit),
             Effect::Fetch(url) => self.weigh(call.name, |rule| rule.matches_address(url), |_| false, Ruling::Allow),
             Effect::Internal => by_name(Ruling::Allow),
-            Effect::External => by_name(Ruling::Ask("it is an MCP server's tool".into(), Some(call.name.to_owned()))),
+            Effect::External => by_name(Ruling::Ask(
+                agent_asks.unwrap_or("it is an MCP server's tool".into()),
+                Some(call.name.to_owned()),
+            )),
         };
         let leaves_sandbox = matches!(effect, Effect::Run(_, Confinement::Free)) && self.confines;
         let need = leaves_sandbox.then(|| Need::of(subject)).flatten();

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, PlanView, Round, Status, TaskView, Todo};
 use crate::{
-    goal::{Change, CheckResult, CommandRun, Diffstat, GoalState, Spend, Spender, Tally},
+    goal::{Change, CheckResult, CommandRun, Diffstat, GoalState, Spend, Spender, Spent, Tally},
     model::{Block, Message, Picture, ToolUse, Usage},
 };
 
@@ -152,6 +152,10 @@ impl Event {
 
     pub(crate) fn notice(text: impl Into<String>) -> Self {
         Self::Notice { text: text.into() }
+    }
+
+    pub(crate) fn usage(spender: Spender, agent: Option<String>, Spent { charge, cost, total }: Spent) -> Self {
+        Self::Usage { spender, agent, model: charge.model, usage: charge.usage, cost, goal: total }
     }
 
     pub(crate) fn output(text: impl Into<String>) -> Self {

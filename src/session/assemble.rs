@@ -23,6 +23,7 @@ use super::{
     surroundings::Surroundings,
 };
 use crate::{
+    acp::SavedAgent,
     agent::{
         self, Agent, AgentSpec, AnyTool, Compaction, Context, Events, Extension, Hook, Nudge, ProgressEmitter,
         RepeatLimit, Spawner, ToolRegistry, ToolSet, TurnLimit,
@@ -63,11 +64,11 @@ pub struct Services {
     pub lead: Arc<Context>,
     project: Project,
     scripts: Arc<Scripts>,
-    goal_hook: Arc<GoalHook>,
-    todos: Arc<knowledge::Todos>,
+    pub(super) goal_hook: Arc<GoalHook>,
+    pub(super) todos: Arc<knowledge::Todos>,
     schedules: ScheduleScope,
     hosts_tools: Vec<Arc<dyn AnyTool>>,
-    hosts_hooks: Vec<Arc<dyn Hook>>,
+    pub(super) hosts_hooks: Vec<Arc<dyn Hook>>,
     /// Read when the first agent is made.
     instructions: OnceLock<Instructions>,
     planning: Arc<Planning>,
@@ -80,6 +81,7 @@ pub fn confine(
     events: &Events,
     readable: Vec<PathBuf>,
 ) -> Result<(Arc<Executor>, Arc<Permissions>), SessionError> {
+    settings.find_agent()?;
     let sandbox = SandboxOptions {
         off: !options.sandbox,
         offline: options.offline,
@@ -241,13 +243,16 @@ impl Services {
 
     /// The agent that the user talks to, and its extensions.
     pub fn lead_agent(self: &Arc<Self>) -> (Agent, Vec<Arc<dyn Extension>>) {
+        let tell = |notices: &[String]| notices.iter().for_each(|notice| self.events.emit(Event::notice(notice)));
+        tell(&self.settings.notices);
+        tell(&self.permissions.complaints);
+        if let Some(command) = self.settings.agent.clone() {
+            return self.driven_lead(command);
+        }
+        SavedAgent::forget(&self.bash.session);
+        tell(&self.instructions().complaints);
         let tools = self.base_tools();
         let mut system = self.worker_prompt();
-        for notice in
-            self.settings.notices.iter().chain(&self.permissions.complaints).chain(&self.instructions().complaints)
-        {
-            self.events.emit(Event::notice(notice));
-        }
         tools.add(tools::Compact);
         let extensions = self.extensions(&tools);
         let mut hooks: Vec<Arc<dyn Hook>> = Vec::new();

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use super::{AgentSession, Opening, Options, SessionError, actor::SessionActor, assemble::Services, stored::Stored};
+use super::{
+    AgentSession, Opening, Options, SessionError, actor::SessionActor, assemble::Services, models_of, stored::Stored,
+};
 use crate::{
     agent::{AnyTool, Events, History, Hook, Tool},
     config::Settings,
@@ -27,7 +29,7 @@ pub(super) struct Parts {
 
 impl SessionBuilder {
     pub(super) fn new(settings: Settings) -> Self {
-        let models = Models::from_settings(&settings);
+        let models = models_of(&settings);
         Self(Parts { settings, models, options: Options::default(), tools: Vec::new(), hooks: Vec::new() })
     }
 
@@ -76,7 +78,7 @@ impl SessionBuilder {
         }
         let opening = Opening {
             stored: dir,
-            model: services.models.worker.id().to_owned(),
+            model: services.settings.agent().unwrap_or(services.models.worker.id()).to_owned(),
             sandbox: services.bash.executor.sandbox_state(),
             goal: services.gate.goal(),
             recent,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::meter::usage_event;
 use crate::{
     agent::Context,
     gate::{Host, News, Permit},
@@ -31,7 +30,7 @@ impl From<News> for Event {
             News::Checking => Self::Activity(Activity::Checking),
             News::Checked(result) => Self::Check(result),
             News::Evaluating => Self::Activity(Activity::Evaluating),
-            News::Spent(spent) => usage_event(Spender::Evaluator, None, spent),
+            News::Spent(spent) => Event::usage(Spender::Evaluator, None, spent),
             News::Round(round) => Self::Gate(round),
             News::Notice(text) => Self::notice(text),
         }

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use crate::{
     agent::{Events, ProgressEmitter},
     gate::Gate,
-    goal::{Spender, Spent},
+    goal::Spender,
     model::{Charge, Model, ModelError, Observer, Progress, Reply, Request, Wait},
     protocol::Event,
 };
@@ -23,13 +23,9 @@ pub struct Metered {
     pub events: Events,
 }
 
-pub fn usage_event(spender: Spender, agent: Option<String>, Spent { charge, cost, total }: Spent) -> Event {
-    Event::Usage { spender, agent, model: charge.model, usage: charge.usage, cost, goal: total }
-}
-
 impl Metered {
     fn count(&self, charge: Charge) {
-        self.events.emit(usage_event(Spender::Worker, self.agent.clone(), self.gate.charge(charge)));
+        self.events.emit(Event::usage(Spender::Worker, self.agent.clone(), self.gate.charge(charge)));
     }
 }
 

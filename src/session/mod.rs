@@ -24,6 +24,7 @@ mod actor;
 mod assemble;
 mod builder;
 mod controls;
+mod driven;
 mod gate_host;
 mod goal_hook;
 mod guard;
@@ -40,12 +41,13 @@ mod tests;
 mod verify;
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
 pub use builder::SessionBuilder;
+pub use driven::{agent_of, models_of};
 use tokio::{sync::mpsc, task::JoinHandle};
 pub use verify::Verification;
 
@@ -55,7 +57,7 @@ pub use crate::{
 };
 use crate::{
     agent::{EventQueue, Inbox, PendingWork},
-    config::{ConfigError, Settings},
+    config::{ConfigError, Dirs, Settings},
     exec::SandboxState,
     extensions::knowledge,
     goal::GoalState,
@@ -102,6 +104,15 @@ pub enum Reopen {
     Id(String),
 }
 
+impl Reopen {
+    fn find(&self, dirs: &Dirs, folder: &Path) -> Result<SessionDir, StoreError> {
+        match self {
+            Self::Latest => SessionDir::latest(dirs, folder),
+            Self::Id(id) => SessionDir::find(dirs, id),
+        }
+    }
+}
+
 /// How a session runs. The default is a new, sandboxed session with nobody to ask.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -146,7 +157,7 @@ impl Default for Options {
 pub struct Opening {
     /// The session's id, and where it is kept.
     pub stored: SessionDir,
-    /// The worker's model.
+    /// The worker's model, or the name of the agent that works in its place.
     pub model: String,
     /// Whether commands are confined.
     pub sandbox: SandboxState,

@@ -133,6 +133,9 @@ impl CommandRouter {
             }
             (Command::Rewind(round), _) => Dispatch::Start(Action::Rewind(RewindTo::Number(round))),
             (Command::Undo, _) => Dispatch::Start(Action::Rewind(RewindTo::BeforeLastRun)),
+            (Command::Compact(_), _) if self.services.settings.agent.is_some() => {
+                return Err(Outcome::refused("the agent compacts its own conversation"));
+            }
             (Command::Compact(focus), _) if events.activity() != Activity::Idle => {
                 *lead.wants_compaction.lock() = Some(focus);
                 events.emit(Event::output("Compacting before the next step"));
@@ -220,8 +223,13 @@ impl CommandRouter {
         let Services { settings, models, worker, .. } = &*self.services;
         let worker = worker.lock().model.clone();
         let fallback = settings.models.as_ref().and_then(|models| models.fallback.as_deref());
-        [worker.id(), models.evaluator.id()]
+        // Another agent reports its own cost.
+        let is_driven = settings.agent.is_some();
+        let evaluator = (!is_driven || settings.models.is_some()).then(|| models.evaluator.id());
+        (!is_driven)
+            .then(|| worker.id())
             .into_iter()
+            .chain(evaluator)
             .chain(fallback)
             .try_for_each(|model| require_price(settings, model))
             .map_err(Outcome::refused)

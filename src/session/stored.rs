@@ -67,10 +67,7 @@ impl Stored {
     }
 
     pub fn reopen(settings: &mut Settings, which: &Reopen, mut each: impl FnMut(&Event)) -> Result<Self, StoreError> {
-        let dir = match which {
-            Reopen::Latest => SessionDir::latest(&settings.dirs, &settings.folder)?,
-            Reopen::Id(id) => SessionDir::find(&settings.dirs, id)?,
-        };
+        let dir = which.find(&settings.dirs, &settings.folder)?;
         if !dir.path.starts_with(settings.dirs.project(&settings.folder)) {
             return Err(StoreError::Elsewhere { folder: LogReader::open(&dir)?.folder().to_owned(), id: dir.id });
         }

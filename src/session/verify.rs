@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Options, SessionDir, SessionError, assemble::confine, gate_host::SessionHost};
+use super::{
+    Options, SessionDir, SessionError, assemble::confine, driven::NamesTheJudge, gate_host::SessionHost, models_of,
+};
 use crate::{
-    agent::{Context, EventQueue, Events},
+    agent::{Context, EventQueue, Events, Hook},
     config::Settings,
     gate::{Gate, GateError, RoundResult, WorkLog},
     goal::{Decision, Goal, PromptGoalEvaluator},
-    model::Models,
     protocol::{Event, Outcome, Status},
     store::{Log, StoreError, prune_snapshots},
     workspace::Project,
@@ -30,7 +31,7 @@ impl Verification<'_> {
     /// Gives `each` every event, the last of which is the result. It gives up as soon as `stop` ends.
     pub async fn run(self, stop: impl Future<Output = ()>, mut each: impl FnMut(&Event)) -> Result<(), SessionError> {
         let (gate, events, mut queue) = self.gate()?;
-        let outcome = {
+        let mut outcome = {
             let mut verified = std::pin::pin!(gate.verify(self.goal, self.base));
             let mut stop = std::pin::pin!(stop);
             loop {
@@ -41,6 +42,9 @@ impl Verification<'_> {
                 }
             }
         };
+        if self.settings.agent.is_some() {
+            NamesTheJudge(models_of(self.settings).evaluator).ended(&mut outcome).await;
+        }
         gate.pause();
         gate.close().await;
         events.emit(Event::Result(outcome));
@@ -63,9 +67,9 @@ impl Verification<'_> {
         let (executor, permissions) =
             confine(settings, &Options { attended: false, ..self.options.clone() }, &events, Vec::new())?;
         let lead = Context::new("lead", Project::of(settings).tree().clone(), events.clone(), WorkLog::default(), true);
-        let gate = match settings.models {
-            Some(_) => Gate::builder(settings, PromptGoalEvaluator::new(Models::from_settings(settings).evaluator)),
-            None => Gate::builder_without_evaluator(settings),
+        let gate = match (&settings.models, &settings.agent) {
+            (None, None) => Gate::builder_without_evaluator(settings),
+            _ => Gate::builder(settings, PromptGoalEvaluator::new(models_of(settings).evaluator)),
         };
         Ok((gate.host(Arc::new(SessionHost { lead, permissions })).executor(executor).build()?, events, queue))
     }

@@ -3,7 +3,7 @@
 use std::{
     mem,
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -14,7 +14,6 @@ use super::{Jobs, jobs::JobKind};
 use crate::{
     agent::{Context, Effect, Tool, ToolResult},
     exec::{Capture, Confinement, Executor, Exit, Running},
-    gate::epoch_ms,
     goal::CommandRun,
     protocol::{Event, ToolOutput},
     store::SessionDir,
@@ -27,7 +26,6 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 const PROGRESS_TAIL: usize = 2000;
 const AWAITED_OUTPUT: usize = 4000;
 const LEFTOVERS: &str = "[What it left running in the background was ended. To keep that running, use service: true.]";
-const FACT_TAIL: usize = 400;
 
 /// Runs commands for agents, in the foreground or as jobs.
 #[derive(Clone)]
@@ -174,7 +172,7 @@ impl BashTool {
         let capture = running.capture.clone();
         let exit = running.wait(timeout).await;
         let report = capture.lock().report();
-        let tail = capture.lock().tail(FACT_TAIL).to_owned();
+        let tail = capture.lock().tail(CommandRun::OUTPUT_TAIL).to_owned();
 
         let remark = match exit {
             Exit::TimedOut => {
@@ -194,11 +192,7 @@ impl BashTool {
         for remark in undone {
             context.events.for_session().emit(Event::notice(remark));
         }
-        let command = context.events.mask(&text::head_and_tail(command, 1000));
-        let ended_ms = epoch_ms(SystemTime::now());
-        let run = CommandRun { command, exit_code: exit.code(), output: tail, ended_ms };
-        context.work.record_command_with(run.clone(), &report);
-        context.events.for_session().emit(Event::CommandRan(run));
+        context.report_command(command, exit.code(), &tail, &report);
         ToolOutput { content, coloured, exit_code: Some(exit.code()), ..ToolOutput::default() }
     }
 }

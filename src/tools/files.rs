@@ -7,7 +7,7 @@ use std::{
     os::unix::fs::MetadataExt,
     path::Path,
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
@@ -16,8 +16,7 @@ use crate::{
     agent::{Context, ToolResult},
     config::MASK,
     disk,
-    gate::epoch_ms,
-    protocol::{Event, ToolOutput},
+    protocol::ToolOutput,
     text,
     workspace::{Change, ChangeKind},
 };
@@ -108,13 +107,7 @@ pub async fn rewrite(
     });
     let (bytes, kind, diff) = written.await.map_err(|error| format!("{shown}: {error}"))?;
     let content = format!("Wrote {shown} ({bytes} bytes).");
-    let change = Change { path: relative, kind };
-    let at_ms = epoch_ms(SystemTime::now());
-    let worktree = context.tree().worktree().map(str::to_owned);
-    if worktree.is_none() {
-        context.work.record_write(at_ms);
-    }
-    context.events.for_session().emit(Event::FileWritten { change, at_ms, worktree });
+    context.report_write(Change { path: relative, kind });
     Ok(ToolOutput { content, diff, ..ToolOutput::default() })
 }
 
@@ -153,7 +146,7 @@ pub fn refuse_mask(text: &str) -> Result<(), String> {
     }
 }
 
-fn diff(old: &[u8], new: &[u8]) -> Option<String> {
+pub fn diff(old: &[u8], new: &[u8]) -> Option<String> {
     if old.len().max(new.len()) > LARGEST_DIFFED {
         return None;
     }

@@ -17,6 +17,7 @@ use std::{path::Path, sync::Arc};
 
 pub use bash::BashTool;
 pub use compact::Compact;
+pub use files::diff;
 pub use jobs::Jobs;
 pub use read::{DEFAULT_LINES, picture_at, read_page};
 

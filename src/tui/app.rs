@@ -27,7 +27,8 @@ pub struct Place {
     pub branch: Option<String>,
     pub model: String,
     pub effort: Option<String>,
-    pub sandbox: SandboxState,
+    /// `None` for another agent, which keeps its own.
+    pub sandbox: Option<SandboxState>,
 }
 
 /// What the state asks of the world.

@@ -80,7 +80,7 @@ pub async fn dashboard(
         branch: tree.branch(),
         model: opening.model.clone(),
         effort: None,
-        sandbox: opening.sandbox,
+        sandbox: settings.agent().is_none().then_some(opening.sandbox),
     };
     let mut app = App::new(place, keys, now);
     app.reopen(summary.clone(), &mem::take(&mut opening.recent), now);

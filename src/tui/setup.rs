@@ -35,14 +35,21 @@ enum Field {
     Address,
     Key,
     Model,
+    Agent,
     Save,
     Demo,
 }
 
-const ORDER: [Field; 6] = [Field::Provider, Field::Address, Field::Key, Field::Model, Field::Save, Field::Demo];
+const WORKERS: [(&str, Option<Provider>); 3] = [
+    ("Anthropic-compatible", Some(Provider::Anthropic)),
+    ("OpenAI-compatible", Some(Provider::OpenAi)),
+    ("Your agent", None),
+];
 
 pub struct Form {
-    provider: Provider,
+    /// `None` for an agent that the user has.
+    provider: Option<Provider>,
+    agent: Input,
     address: Input,
     key: Input,
     model: Input,
@@ -58,32 +65,51 @@ impl Form {
         let address = Input::new("empty for the provider's own, or http://localhost:11434");
         let key = Input::new("none for a local server").masked();
         let model = Input::new("such as claude-sonnet-5-6");
-        Self { provider: Provider::Anthropic, address, key, model, focus: 0, status: Ok(String::new()), place }
+        let agent = Input::new("claude, codex, opencode, gemini, or a command");
+        Self {
+            provider: Some(Provider::Anthropic),
+            agent,
+            address,
+            key,
+            model,
+            focus: 0,
+            status: Ok(String::new()),
+            place,
+        }
+    }
+
+    fn order(&self) -> &'static [Field] {
+        match self.provider {
+            Some(_) => &[Field::Provider, Field::Address, Field::Key, Field::Model, Field::Save, Field::Demo],
+            None => &[Field::Provider, Field::Agent, Field::Save, Field::Demo],
+        }
     }
 
     fn focused_input(&mut self) -> Option<&mut Input> {
-        match ORDER[self.focus] {
+        match self.order()[self.focus] {
             Field::Address => Some(&mut self.address),
             Field::Key => Some(&mut self.key),
             Field::Model => Some(&mut self.model),
+            Field::Agent => Some(&mut self.agent),
             Field::Provider | Field::Save | Field::Demo => None,
         }
     }
 
     /// Returns the button that was pressed, if one was.
     fn key(&mut self, key: KeyEvent) -> Option<Field> {
-        match (key.code, ORDER[self.focus]) {
-            (KeyCode::Enter, Field::Model | Field::Save) => return Some(Field::Save),
+        match (key.code, self.order()[self.focus]) {
+            (KeyCode::Enter, Field::Model | Field::Agent | Field::Save) => return Some(Field::Save),
             (KeyCode::Enter, Field::Demo) => return Some(Field::Demo),
             (KeyCode::Enter | KeyCode::Tab | KeyCode::Down, _) | (KeyCode::Right, Field::Save) => {
-                self.focus = (self.focus + 1) % ORDER.len();
+                self.focus = (self.focus + 1) % self.order().len();
             }
             (KeyCode::BackTab | KeyCode::Up, _) | (KeyCode::Left, Field::Demo) => {
-                self.focus = (self.focus + ORDER.len() - 1) % ORDER.len();
+                self.focus = (self.focus + self.order().len() - 1) % self.order().len();
             }
             (KeyCode::Left | KeyCode::Right | KeyCode::Char(' '), Field::Provider) => {
-                self.provider =
-                    if self.provider == Provider::Anthropic { Provider::OpenAi } else { Provider::Anthropic };
+                let at = WORKERS.iter().position(|(_, provider)| *provider == self.provider).unwrap_or(0);
+                let step = if key.code == KeyCode::Left { WORKERS.len() - 1 } else { 1 };
+                self.provider = WORKERS[(at + step) % WORKERS.len()].1;
             }
             _ => self.focused_input()?.key(key),
         }
@@ -91,13 +117,15 @@ impl Form {
     }
 
     fn dotenv(&self) -> String {
-        let provider = if self.provider == Provider::OpenAi { "openai" } else { "" };
-        let values = [
-            ("GOALGATE_PROVIDER", provider.to_owned()),
-            (self.provider.url_name(), self.address.text()),
-            (self.provider.key_names()[0], self.key.text()),
-            ("MODEL_ID", self.model.text()),
-        ];
+        let values = match self.provider {
+            None => vec![("GOALGATE_AGENT", self.agent.text())],
+            Some(provider) => vec![
+                ("GOALGATE_PROVIDER", if provider == Provider::OpenAi { "openai" } else { "" }.to_owned()),
+                (provider.url_name(), self.address.text()),
+                (provider.key_names()[0], self.key.text()),
+                ("MODEL_ID", self.model.text()),
+            ],
+        };
         values
             .iter()
             .filter(|(_, value)| !value.trim().is_empty())
@@ -106,7 +134,7 @@ impl Form {
     }
 
     fn is_focused(&self, field: Field) -> bool {
-        ORDER[self.focus] == field
+        self.order()[self.focus] == field
     }
 
     fn label(&self, name: &str, field: Field) -> Span<'static> {
@@ -118,15 +146,11 @@ impl Form {
     }
 
     fn providers(&self) -> Row {
-        let option = |name: &str, provider| {
+        let option = |(name, provider)| {
             let (mark, style) = if self.provider == provider { ('●', BOLD) } else { ('○', DIM) };
-            span(format!("{mark} {name}   "), style)
+            span(format!("{mark} {name}  "), style)
         };
-        Row::cut(vec![
-            self.label("Provider", Field::Provider),
-            option("Anthropic-compatible", Provider::Anthropic),
-            option("OpenAI-compatible", Provider::OpenAi),
-        ])
+        Row::cut([self.label("Provider", Field::Provider)].into_iter().chain(WORKERS.map(option)).collect())
     }
 
     fn buttons(&self) -> Row {
@@ -154,7 +178,7 @@ impl Form {
 
         let intro = [
             Row::blank(),
-            Row::of(vec![span("Choose the model that will do the work.", PLAIN)]),
+            Row::of(vec![span("Choose the model, or the agent, that will do the work.", PLAIN)]),
             Row::cut(vec![span(format!("Saved in {}, for your eyes only.", self.place), DIM)]),
         ];
         render::draw_rows(&intro, take_top(&mut rest, intro_height), frame.buffer_mut());
@@ -163,7 +187,11 @@ impl Form {
             ("Address", Field::Address, &self.address),
             ("Key", Field::Key, &self.key),
             ("Model", Field::Model, &self.model),
-        ] {
+            ("Agent", Field::Agent, &self.agent),
+        ]
+        .into_iter()
+        .filter(|(_, field, _)| self.order().contains(field))
+        {
             let mut line = take_top(&mut take_top(&mut rest, field_height), 1);
             Row::cut(vec![self.label(name, field)]).draw(take_left(&mut line, LABEL_WIDTH), frame.buffer_mut());
             input.draw(frame, line, self.is_focused(field));
@@ -184,12 +212,16 @@ async fn try_and_save(dotenv: String, dirs: &Dirs) -> Result<(), String> {
     let sources = Sources::fixed(dirs.home.clone(), dirs.clone(), variables);
     let settings =
         Trust::load(&dirs.home, dirs).and_then(|trust| sources.resolve(&trust)).map_err(|error| match error {
-            ConfigError::Missing("MODEL_ID") => "Give the model's id.".to_owned(),
+            ConfigError::Missing("MODEL_ID") => "Give the model's id, or the agent's name.".to_owned(),
             ConfigError::Missing(_) => "Give a key, or the address of a server that needs none.".to_owned(),
             ConfigError::BadValue { expected, .. } => format!("Give {expected}."),
             error => error.to_string(),
         })?;
-    probe_with_tool(&*Models::from_settings(&settings).worker).await.map(drop).map_err(|error| {
+    let tried = match settings.agent() {
+        Some(_) => settings.find_agent().map_err(|error| error.to_string()),
+        None => probe_with_tool(&*Models::from_settings(&settings).worker).await.map(drop),
+    };
+    tried.map_err(|error| {
         // The remedy names settings, which this form has its own words for.
         let cause = error.split(" (check ").next().and_then(|cause| cause.split("; check ").next());
         settings.secrets().mask(cause.unwrap_or_default()).into_owned()

@@ -9,7 +9,7 @@ const ORDER: [&[&str]; 12] = [
     &["cli"],
     &["tui", "headless", "view", "signals"],
     &["session"],
-    &["extensions"],
+    &["acp", "extensions"],
     &["tools", "permission"],
     &["agent"],
     &["store", "protocol"],

@@ -27,6 +27,14 @@ impl Todos {
     pub fn new(list: Vec<Todo>) -> Self {
         Self { list: list.into(), steps_since_update: Some(0).into() }
     }
+
+    pub fn replace(&self, todos: Vec<Todo>, context: &Context) {
+        context.events.emit_and(Event::Todos { todos }, |masked| {
+            if let Event::Todos { todos } = masked {
+                self.list.lock().clone_from(todos);
+            }
+        });
+    }
 }
 
 #[async_trait]
@@ -94,11 +102,7 @@ impl Tool for TodoWrite {
         }
         let done = todos.iter().filter(|todo| todo.status == Stage::Completed).count();
         let summary = format!("{done} of {} done.", todos.len());
-        context.events.emit_and(Event::Todos { todos }, |masked| {
-            if let Event::Todos { todos } = masked {
-                self.0.list.lock().clone_from(todos);
-            }
-        });
+        self.0.replace(todos, context);
         Ok(summary.into())
     }
 }

@@ -21,9 +21,10 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     let place = &app.place;
     let mut area = area.inner(Margin::new(1, 0));
     let sandbox = match place.sandbox {
-        SandboxState::On => span("sandboxed", DIM),
-        SandboxState::Off => span("sandbox off", WARN),
-        SandboxState::Unavailable => span("no sandbox here", WARN),
+        Some(SandboxState::On) => span("sandboxed", DIM),
+        Some(SandboxState::Off) => span("sandbox off", WARN),
+        Some(SandboxState::Unavailable) => span("no sandbox here", WARN),
+        None => span("its own sandbox", DIM),
     };
     let effort = place.effort.as_ref().map_or(String::new(), |effort| format!(" ({effort})"));
     let mut right = vec![span(format!("{}{effort} · ", place.model), DIM), sandbox];

@@ -65,7 +65,7 @@ impl Scene {
             branch: Some("main".into()),
             model: "claude-sonnet-5-6".into(),
             effort: None,
-            sandbox: SandboxState::On,
+            sandbox: Some(SandboxState::On),
         };
         let now = Instant::now();
         Self { app: App::new(place, Keymap::new(&Default::default()).unwrap(), now), now }
