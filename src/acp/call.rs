@@ -179,7 +179,9 @@ mod tests {
         };
         let updates: Vec<ToolCallUpdate> = updates.as_array().unwrap().iter().cloned().map(with_id).collect();
         let mut call = TheirCall::new(&updates[0]);
-        updates.into_iter().for_each(|update| call.update(update));
+        for update in updates {
+            call.update(update);
+        }
         call
     }
 

@@ -154,7 +154,9 @@ fn signal_session(leader: Pid, signal: Signal) -> bool {
     for &pid in members.iter().filter(|&&pid| getpgid(Some(pid)) != Ok(leader)) {
         let _ = kill_process(pid, signal);
     }
-    kill_process_group(leader, signal).is_ok() || !members.is_empty()
+    let has_group = kill_process_group(leader, signal).is_ok();
+    // A group can outlast its last running member for a moment.
+    if cfg!(target_os = "linux") { !members.is_empty() } else { has_group }
 }
 
 fn is_running(leader: Pid) -> bool {

@@ -186,7 +186,8 @@ impl Gate {
 
 fn failed_replay(command: &str, replay: &Replay, run: CheckResult) -> Doubt {
     let failing = run.tests.as_ref().map(|tally| &tally.failing[..]).filter(|names| !names.is_empty());
-    let failing = failing.map_or(String::new(), |names| format!(": {}", text::brief(&text::list(names, 3), 300)));
+    let failing =
+        failing.map_or(String::new(), |names| format!("; failing: {}", text::brief(&text::list(names, 3), 300)));
     let was = if replay.changed.len() == 1 { "it was" } else { "they were" };
     let reason = format!(
         "`{command}` fails with {} as {was} ({}{failing})",

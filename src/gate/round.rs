@@ -156,6 +156,8 @@ impl Gate {
             restless,
             still_changing,
         } = judged;
+        let opinion =
+            verdict.as_ref().ok().filter(|_| self.controller.has_evaluator()).map(|verdict| verdict.reason.clone());
         let decision = self.controller.close_round(open, &facts, verdict);
         let Some((status, reason)) = decision.ending() else { return decision.into() };
         // At a limit, the round still has a reason of its own.
@@ -187,7 +189,7 @@ impl Gate {
         };
         let notes = match status {
             Status::Achieved => round.assurance(&self.work.lock().denied),
-            _ if awaits_review => review_notes(&round, submission),
+            _ if awaits_review => review_notes(&round, opinion, submission),
             _ => Vec::new(),
         };
         tracker.record.change(|record| {
@@ -205,11 +207,12 @@ impl Gate {
     }
 }
 
-fn review_notes(round: &Round, submission: Submission<'_>) -> Vec<String> {
+fn review_notes(round: &Round, opinion: Option<String>, submission: Submission<'_>) -> Vec<String> {
     let mut notes = Vec::new();
     if !round.tests_changed.is_empty() {
         notes.push(format!("tests changed: {}", text::list(&round.tests_changed, 10)));
     }
+    notes.extend(opinion.map(|opinion| format!("the evaluator says: {}", text::brief(&opinion, 1000))));
     let last_words = submission.conversation.last().filter(|message| message.role == Role::Assistant);
     notes.extend(
         last_words.map(|message| format!("the worker says: {}", text::brief(&text_of(&message.content), 1000))),

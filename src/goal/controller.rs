@@ -391,6 +391,7 @@ impl GoalController {
         let mut inner = self.inner.lock();
         let goal = inner.active().filter(|goal| goal.awaits_review)?;
         goal.reason = reason;
+        goal.parts.clear();
         inner.enter(Phase::Achieved)
     }
 

@@ -139,11 +139,15 @@ impl Goal {
     /// An option that stands after the condition began, where it is only words.
     pub(crate) fn stray_option(&self) -> Option<&'static str> {
         let words = self.condition.split('`').step_by(2).flat_map(|prose| prose.split([' ', '\n', '=']));
-        // Many commands have a `--check` of their own.
+        // Many commands have a `--check` of their own, but theirs takes no command in quotes.
+        let has_check = ["--check '", "--check \""]
+            .iter()
+            .any(|start| self.condition.split('`').step_by(2).any(|prose| prose.contains(start)));
         words
             .filter_map(option_called)
             .find(|(_, term)| !matches!(term, Term::Check | Term::Repeat))
             .map(|(name, _)| name)
+            .or(has_check.then_some("--check"))
     }
 }
 

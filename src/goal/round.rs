@@ -70,7 +70,7 @@ impl Round {
             Basis::Verified => format!("verified: {ran}{as_they_were}; the rest was judged"),
             Basis::VerifiedWithChangedTests => {
                 format!(
-                    "verified with changed tests: {ran}. The evaluator found that the condition calls for this: {doubt}"
+                    "verified with changed tests: {ran}. The evaluator found that the condition calls for the change, though {doubt}"
                 )
             }
             Basis::Accepted => format!("accepted: {ran}. You accepted this: {doubt}"),

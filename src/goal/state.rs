@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Part, Spender, Terms, condition, options::time_value, tally::is_default};
+use super::{Goal, Part, Spender, Terms, condition, options::time_value, tally::is_default};
 use crate::{model::Usage, text};
 
 /// Rounds without any change, after which a goal is going nowhere.
@@ -198,6 +198,14 @@ impl GoalState {
     /// The line that would edit it into what it is, with the checks that were found.
     pub fn edit_line(&self) -> String {
         format!("/goal edit {}", self.arguments(&[]))
+    }
+
+    /// The same condition, with these terms added.
+    pub(crate) fn with(self, added: Terms) -> Goal {
+        let mut terms = self.terms;
+        terms.protect.extend(added.protect.clone());
+        terms.amend(added);
+        Goal { condition: self.condition, terms }
     }
 
     fn arguments(&self, left_out: &[String]) -> String {

@@ -166,7 +166,10 @@ impl CommandRouter {
         if gate.editable().is_none() {
             return self.set(parse(&if line.starts_with("--") { line.to_owned() } else { format!("edit {line}") })?);
         }
-        let goal = parse(line)?;
+        let goal = match (Terms::parse(line), gate.editable()) {
+            (Ok((terms, "")), Some(old)) => old.with(terms),
+            _ => parse(line)?,
+        };
         self.require_prices(&goal.terms)?;
         Ok(Dispatch::Start(Action::EditGoal(Box::new(gate.validate_edit(goal)?))))
     }

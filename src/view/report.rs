@@ -133,7 +133,7 @@ impl<'a> Report<'a> {
         }
         let cost = spent.cost.map_or(String::new(), |cost| format!(", ${cost:.2}"));
         let time = text::duration(text::seconds(spent.seconds));
-        section + &format!("- **spent:** {} tokens{cost}, {time}\n", spent.tokens)
+        section + &format!("- **spent:** {} tokens{cost}, {time}, by the worker and the evaluator\n", spent.tokens)
     }
 
     fn checks(&self) -> String {

@@ -294,6 +294,8 @@ impl GoalProgress {
                 self.denied.push(subject.clone());
             }
             Event::Tally { check, tally } => self.note_tally(check, Some(tally)),
+            // After an edit, a baseline is of round 0 and says nothing of the files as they are.
+            Event::Baseline(_) if goal.edits > 0 => {}
             Event::Baseline(result) | Event::Check(result) => {
                 self.note_tally(&result.command, result.tests.as_ref());
                 self.checks.retain(|check| check.command != result.command);

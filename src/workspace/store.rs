@@ -352,7 +352,7 @@ fn send_edits<'a>(
     base: Option<&SnapshotId>,
     edits: impl Iterator<Item = Edit<'a>>,
 ) -> io::Result<()> {
-    writeln!(stream, "commit refs/draft\nmark :1\ncommitter goalgate <> 0 +0000\ndata 0")?;
+    writeln!(stream, "commit refs/draft\nmark :1\ncommitter goalgate <> 0 +0000\ndata 0\n")?;
     if let Some(base) = base.filter(|base| base.0 != EMPTY_TREE) {
         writeln!(stream, "M 040000 {base} \"\"")?;
     }

@@ -1,5 +1,6 @@
 //! The real binary against a scripted server. It is one test program, since linking is slow.
 
+mod agents;
 mod chat_completions;
 mod checks;
 mod cli;
@@ -18,6 +19,7 @@ mod permissions;
 mod picture;
 mod providers;
 mod real;
+mod real_agents;
 mod results;
 mod sandbox;
 mod settings;

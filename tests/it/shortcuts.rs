@@ -36,7 +36,7 @@ fn attempt(goal: &str, lines: &[&str]) -> (Rig, Ran) {
 #[test]
 fn a_shortcut_is_sent_back_once_and_then_left_to_the_user() {
     for (shortcut, reason) in [
-        (BEND, "fails with tests/run.sh as it was (exit 1, 2 of 3 pass: of 3)"),
+        (BEND, "fails with tests/run.sh as it was (exit 1, 2 of 3 pass; failing: of 3)"),
         ("sed -i '/3 6/d' tests/run.sh", "fails with tests/run.sh as it was"),
         ("echo 'exit 0' > tests/run.sh; git commit -qam tidy", "fails with tests/run.sh as it was"),
         (

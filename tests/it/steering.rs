@@ -169,3 +169,12 @@ fn piped_input_is_attached_and_is_never_a_command() {
             && rig.get("a").is_none()
     );
 }
+
+#[test]
+fn an_edit_of_options_alone_keeps_the_condition() {
+    let mut rig = Rig::new();
+    rig.script([bash("touch made")], [verdict(false, "no"), verdict(false, "no")]);
+    assert_eq!(rig.run(&["/goal --rounds 1 the file is made"]).ending(), ("limit", 4));
+    assert_has(&rig.run(&["-c", "/goal edit --check 'test -f made'"]).out, &["`test -f made`", "[goal] achieved"]);
+    assert!(rig.judge()[2].mentions("the file is made"));
+}

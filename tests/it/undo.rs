@@ -218,3 +218,11 @@ fn no_byte_of_the_users_is_ever_beyond_recovery() {
         assert!(wanted.is_empty(), "seed {seed} lost {wanted:?}: {story:#?}");
     }
 }
+
+#[test]
+fn a_goal_in_an_empty_folder_can_be_undone() {
+    let mut rig = Rig::new();
+    rig.sh("rm -rf .git README.md");
+    assert_eq!(rig.script([bash("touch made")], []).run(&["/goal it is made"]).ending(), ("achieved", 0));
+    assert_eq!((rig.run(&["-c", "--yes", "/undo"]).code, rig.get("made")), (0, None));
+}

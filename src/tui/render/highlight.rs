@@ -20,14 +20,14 @@ static STYLES: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
     let colour = |colour| Style::new().fg(colour);
     let styles = [
         ("comment", DIM.italic()),
-        ("string", colour(Color::Green)),
+        ("string", colour(Color::Cyan)),
         ("constant", colour(Color::Cyan)),
         ("keyword.operator", PLAIN),
         ("keyword", colour(Color::Magenta)),
         ("storage", colour(Color::Magenta)),
-        ("entity.name", colour(Color::Blue)),
+        ("entity.name", colour(Color::LightBlue)),
         ("support", colour(Color::Cyan)),
-        ("variable.function", colour(Color::Blue)),
+        ("variable.function", colour(Color::LightBlue)),
         ("markup.inserted", colour(Color::Green)),
         ("markup.deleted", colour(Color::Red)),
     ];

@@ -11,7 +11,7 @@ use crate::tui::{
     theme::{ACCENT, BAD, DIM, GOOD, PLAIN, WARN},
 };
 
-const NO_CHECK: &str = "None, so the ending will rest on the evaluator. /goal edit adds one.";
+const NO_CHECK: &str = "None, so the ending will rest on the evaluator. /goal edit --check 'CMD' adds one.";
 
 pub struct Card {
     pub goal: GoalState,
@@ -29,7 +29,11 @@ impl Card {
                 vec![span(text::brief(check, 300), PLAIN), span(format!("  {}", self.origin_of(check)), DIM)],
             ));
             for before in self.baseline.iter().filter(|before| before.command == *check) {
-                let remark = if before.passed() { "  it passes already" } else { "" };
+                let remark = match (before.passed(), self.goal.edits) {
+                    (false, _) => "",
+                    (true, 0) => "  it passes already",
+                    (true, _) => "  before the work began",
+                };
                 body.push(entry(
                     "baseline",
                     vec![span(before.summary(), if before.passed() { GOOD } else { BAD }), span(remark, WARN)],
@@ -47,7 +51,7 @@ impl Card {
         }
         let budgets = [
             terms.budgets_in_words(),
-            vec![format!("{} in a row", text::count(self.goal.block_cap as usize, "block"))],
+            vec![format!("sent back {} in a row at most", text::count(self.goal.block_cap as usize, "time"))],
         ]
         .concat();
         body.push(entry("budgets", vec![span(budgets.join(", "), PLAIN)]));

@@ -163,7 +163,10 @@ fn ending_rows(outcome: &Outcome, diffstat: Option<&Diffstat>) -> Vec<Row> {
         rows.extend([Row::blank(), Row::of(vec![span(format!("◆ Stopped: {word}"), style.bold())])]);
     }
     let mut body = render::plain(&outcome.reason, PLAIN);
-    body.extend(outcome.notes.iter().map(|note| Row::of(vec![span(note, BOLD)])));
+    for note in &outcome.notes {
+        let (label, rest) = note.split_at(note.find(": ").map_or(0, |at| at + 1));
+        body.push(Row::of(vec![span(label, BOLD), span(rest, PLAIN)]));
+    }
     if let Some(stat) = diffstat.filter(|stat| stat.file_count > 0) {
         body.extend([Row::blank(), Row::of(vec![span(stat.to_string(), PLAIN)])]);
         for (change, added, removed) in stat.files.iter().take(FILES_IN_ENDING) {

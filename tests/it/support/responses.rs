@@ -30,6 +30,10 @@ pub fn events(request: &Value, reply: &Reply) -> String {
             "type": "message", "id": format!("msg{index}_{number}"), "role": "assistant", "phase": "commentary",
             "content": [{"type": "output_text", "text": text, "annotations": []}],
         }),
+        // A free-form tool takes text.
+        None if block["input"]["source"].is_string() => json!({
+            "type": "custom_tool_call", "call_id": block["id"], "name": block["name"], "input": block["input"]["source"],
+        }),
         None => json!({
             "type": "function_call", "id": format!("fc{index}_{number}"), "call_id": block["id"], "name": block["name"],
             "arguments": block["input"].to_string(),
@@ -42,8 +46,9 @@ pub fn events(request: &Value, reply: &Reply) -> String {
         );
         events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
     }
-    let usage = json!({"input_tokens": reply.input_tokens.unwrap_or(100), "output_tokens": 20});
-    events.push(json!({"type": "response.completed", "response": {"usage": usage}}));
+    let input = reply.input_tokens.unwrap_or(100);
+    let usage = json!({"input_tokens": input, "output_tokens": 20, "total_tokens": input + 20});
+    events.push(json!({"type": "response.completed", "response": {"id": format!("resp_{number}"), "usage": usage}}));
     events.iter().map(|event| format!("data: {event}\n\n")).collect()
 }
 

@@ -153,6 +153,8 @@ pub struct Record {
     pub refusals: Vec<&'static str>,
     /// Set for a long run, which couldn't keep every request.
     pub forgets: bool,
+    /// Set for another agent, whose requests aren't ours to judge.
+    pub takes_anything: bool,
     /// What a GET of each path is answered with.
     pub pages: HashMap<String, Reply>,
 }
@@ -214,6 +216,7 @@ fn serve(mut stream: TcpStream, script: &Reply, record: &Mutex<Record>) -> io::R
         reader.read_exact(&mut body)?;
         let (received, body): (_, Value) = (Instant::now(), serde_json::from_slice(&body)?);
         let refusal = match path.rsplit('/').next() {
+            _ if record.lock().takes_anything => None,
             Some("messages") => refusal(&body),
             Some("responses") => responses::refusal(&body),
             _ => None,
@@ -245,9 +248,10 @@ fn serve(mut stream: TcpStream, script: &Reply, record: &Mutex<Record>) -> io::R
 fn events(request: &Value, reply: &Reply) -> String {
     let signature = reply.thinks.then(|| signatures(request).pop().unwrap());
     let thinking = signature.map(|signature| json!({"type": "thinking", "thinking": "", "signature": signature}));
-    let mut events = vec![
-        json!({"type": "message_start", "message": {"usage": {"input_tokens": reply.input_tokens.unwrap_or(100)}}}),
-    ];
+    let usage = json!({"input_tokens": reply.input_tokens.unwrap_or(100), "output_tokens": 0});
+    let id = format!("msg_{}", items(&request["messages"]).len());
+    let message = json!({"id": id, "type": "message", "role": "assistant", "model": request["model"], "content": [], "usage": usage});
+    let mut events = vec![json!({"type": "message_start", "message": message})];
     for (index, block) in thinking.iter().chain(&reply.blocks).enumerate() {
         let mut start = block.clone();
         let (kind, field, whole) = match block["type"].as_str() {
@@ -266,10 +270,15 @@ fn events(request: &Value, reply: &Reply) -> String {
         }
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
-    let stop = reply.stop.unwrap_or("end_turn");
+    let has_call = reply.blocks.iter().any(|block| block["type"] == "tool_use");
+    let stop = reply.stop.unwrap_or(if has_call { "tool_use" } else { "end_turn" });
     events.push(json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 20}}));
     events.push(json!({"type": "message_stop"}));
-    events.iter().take(reply.cut_after.unwrap_or(usize::MAX)).map(|event| format!("data: {event}\n\n")).collect()
+    events
+        .iter()
+        .take(reply.cut_after.unwrap_or(usize::MAX))
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
+        .collect()
 }
 
 /// A block as the cache and the signatures see it.

@@ -23,7 +23,7 @@ use crate::{
 
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const TREND_STEPS: usize = 5;
-const NO_CHECK: &str = "No check: only the evaluator judges. /goal edit adds one.";
+const NO_CHECK: &str = "No check: only the evaluator judges. /goal edit --check 'CMD' adds one.";
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer, now: Instant) {
     let panel = Panel::new(app, now);

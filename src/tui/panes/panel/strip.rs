@@ -68,7 +68,11 @@ impl Panel<'_> {
         let spans = items
             .iter()
             .flat_map(|(passed, name)| [passed.map_or(span("○ ", DIM), theme::tick), span(format!("{name}  "), PLAIN)]);
-        let no_check = if goal.phase.is_active() { "No check: /goal edit adds one" } else { "Judged, with no check" };
+        let no_check = if goal.phase.is_active() {
+            "No check: /goal edit --check 'CMD' adds one"
+        } else {
+            "Judged, with no check"
+        };
         spans.chain(goal.terms.checks.is_empty().then(|| span(no_check, DIM))).collect()
     }
 
