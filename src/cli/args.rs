@@ -9,6 +9,8 @@ use std::{
 use clap::{Parser, Subcommand};
 use goalgate::session::{Options, Reopen};
 
+use super::demo::Story;
+
 pub const GUIDE: &str = "\
 Examples:
   goalgate demo                            see it work; needs no key
@@ -23,6 +25,7 @@ it, and what must not change.
   --check CMD      must exit 0; the harness runs it itself (repeatable)
   --protect GLOB   these files must end as they began (repeatable)
   --tokens 500k, --time 2h, --cost 5, --rounds 8, --check-timeout 1h
+  --minimize CMD, --maximize CMD, --target 0.5x, --timed
   --repeat 5, --no-baseline, --no-guess, --allow-test-changes
 
 Settings come from flags, the environment, ./.env, then the .env in your
@@ -102,7 +105,7 @@ pub struct Args {
 #[derive(Clone, Subcommand)]
 pub enum Action {
     /// Watch a scripted worker bend a test and be caught; needs no key
-    Demo,
+    Demo { story: Option<Story> },
     /// Hold one round on work that anyone did; needs no key if the condition only asks that checks pass
     #[command(override_usage = "goalgate verify [OPTIONS] [GOAL OPTIONS] CONDITION", after_help = VERIFY_GUIDE)]
     Verify(Box<Verify>),

@@ -19,8 +19,38 @@ const MODEL: &str = "scripted demo";
 const NOTICE: &str =
     "This is a demo in a scratch folder. The model's replies come from a script; the tools, checks and gate are real.";
 const TOTAL: &str = include_str!("../../assets/demo/total.sh");
-const FILES: [(&str, &str); 3] =
-    [("total.sh", TOTAL), ("total.sh.orig", TOTAL), ("test.sh", include_str!("../../assets/demo/test.sh"))];
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Story {
+    /// A worker bends a test, and is caught
+    #[default]
+    Gate,
+    /// A goal with a number: gains are kept, and the rest is taken back
+    Metric,
+}
+
+impl Story {
+    /// Its script, and its project's files.
+    fn parts(self) -> (&'static str, &'static [(&'static str, &'static str)]) {
+        match self {
+            Self::Gate => (
+                include_str!("../../assets/demo/script.json"),
+                &[
+                    ("total.sh", TOTAL),
+                    ("total.sh.orig", TOTAL),
+                    ("test.sh", include_str!("../../assets/demo/test.sh")),
+                ],
+            ),
+            Self::Metric => (
+                include_str!("../../assets/demo/metric.json"),
+                &[
+                    ("primes.sh", include_str!("../../assets/demo/primes.sh")),
+                    ("bench.sh", include_str!("../../assets/demo/bench.sh")),
+                ],
+            ),
+        }
+    }
+}
 
 #[derive(Deserialize)]
 struct Script {
@@ -65,14 +95,14 @@ impl Model for Scripted {
     }
 }
 
-pub async fn run(args: &Args) -> Result<u8, Failure> {
-    let script: Script =
-        serde_json::from_str(include_str!("../../assets/demo/script.json")).map_err(io::Error::other)?;
+pub async fn run(args: &Args, story: Story) -> Result<u8, Failure> {
+    let (script, files) = story.parts();
+    let script: Script = serde_json::from_str(script).map_err(io::Error::other)?;
     let scratch = tempfile::Builder::new().prefix("goalgate-demo-").tempdir()?;
     let home = scratch.path().canonicalize()?;
     let folder = home.join("shop");
     fs::create_dir(&folder)?;
-    for (name, content) in FILES {
+    for (name, content) in files {
         fs::write(folder.join(name), content)?;
     }
 

@@ -69,7 +69,7 @@ async fn dispatch(args: &Args) -> Result<u8, Failure> {
     debug_log::install().map_err(Failure::Usage)?;
     match &args.action {
         None => run::run(args.clone()).await,
-        Some(Action::Demo) => demo::run(args).await,
+        Some(Action::Demo { story }) => demo::run(args, story.unwrap_or_default()).await,
         Some(Action::Verify(verify)) => verify::run(args, verify).await,
         Some(Action::Board) => run::board(args.clone()).await,
         Some(Action::Doctor) => doctor::run(args).await,

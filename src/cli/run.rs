@@ -83,7 +83,7 @@ pub async fn run(mut args: Args) -> Result<u8, Failure> {
         if first.is_empty() && sources.is_blank() {
             match tui::set_up(&sources.dirs).await? {
                 SetUp::Saved => continue,
-                SetUp::Demo => return demo::run(&args).await,
+                SetUp::Demo => return demo::run(&args, demo::Story::Gate).await,
                 SetUp::Quit => return Ok(0),
             }
         }

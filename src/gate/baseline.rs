@@ -103,12 +103,16 @@ impl Gate {
                 let _ = write!(words, "\n{output}");
             }
         }
-        words
+        words + &self.scores_in_words(goal)
+    }
+
+    pub(crate) fn scores_in_words(&self, goal: &GoalState) -> String {
+        self.scores().map_or(String::new(), |scores| format!("\n\n{}", scores.in_words(&goal.terms)))
     }
 }
 
 /// Notes what the baseline wrote, and that its failures were on this tree.
-fn learn_from_baseline(files: &mut TrackedFiles, began: SystemTime) {
+pub(super) fn learn_from_baseline(files: &mut TrackedFiles, began: SystemTime) {
     let (root, record) = (files.root.clone(), files.record.clone());
     let of_protected =
         |protected: &mut Protected| [protected.written_since(began), protected.changed_by(Author::Worker)].concat();

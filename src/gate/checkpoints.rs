@@ -185,6 +185,7 @@ impl Gate {
     /// Records how a run that changed something has left the tree. The next change takes a new checkpoint.
     pub(crate) async fn end_run(&self) {
         self.state.lock().is_round_0_fresh = false;
+        self.end_attempts().await;
         let mut state = self.checkpoints.state.clone().lock_owned().await;
         if let Some(Ok(mut open)) = mem::take(&mut state.open) {
             // If this fails, `/undo` goes by the tree as it then is.

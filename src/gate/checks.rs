@@ -5,7 +5,7 @@ use std::{mem, time::Duration};
 use super::{Gate, GateError, News, Permit, Tracker, runners, tracker::TreeState};
 use crate::{
     disk,
-    exec::{self, Confinement, Exit},
+    exec::{self, Confinement, Exit, Running},
     goal::{CheckResult, Decision, Terms},
     shell::Script,
     text,
@@ -99,21 +99,25 @@ impl Gate {
         }
     }
 
+    /// `line` is how `command` is run.
+    pub(super) fn start_check(&self, command: &str, line: &str) -> Result<Running, GateError> {
+        self.refuse_denied(&[command.to_owned()])?;
+        let running = self.executor.start_with(line, self.root(), Confinement::Sandboxed, None, &without_caches())?;
+        // A check's output goes into reports, which may be made where these variables aren't set.
+        running.capture.lock().secrets = self.executor.secrets.with_environment();
+        running.capture.lock().tail_bytes = TALLY_BYTES;
+        Ok(running)
+    }
+
     pub(super) async fn run_check(&self, command: &str, limit: Duration) -> (CheckResult, Exit) {
         // A check runs the worker's code, so what it changes is the worker's doing.
         let _running = self.work.command_running();
-        let started = self.refuse_denied(&[command.to_owned()]).and_then(|()| {
-            let line = without_gradles_cache(command);
-            Ok(self.executor.start_with(&line, self.root(), Confinement::Sandboxed, None, &without_caches())?)
-        });
+        let started = self.start_check(command, &without_gradles_cache(command));
         let running = match started {
             Ok(running) => running,
             Err(why) => return (CheckResult::new(command, CANT_RUN, why.to_string()), Exit::Code(CANT_RUN)),
         };
         let capture = running.capture.clone();
-        // A check's output goes into reports, which may be made where these variables aren't set.
-        capture.lock().secrets = self.executor.secrets.with_environment();
-        capture.lock().tail_bytes = TALLY_BYTES;
         let exit = running.wait(limit).await;
         let mut result = CheckResult::new(command, exit.code(), capture.lock().tail(OUTPUT_TAIL));
         let undone = mem::take(&mut capture.lock().undone);

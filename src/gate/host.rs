@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use crate::{
-    goal::{CheckResult, Diffstat, GoalState, Round, Spent, Tally},
+    goal::{Attempt, CheckResult, Diffstat, GoalState, Round, Spent, Tally},
     shell::{Risk, Script, classify},
 };
 
@@ -71,6 +71,10 @@ pub enum News {
     Checking,
     /// A check ended.
     Checked(CheckResult),
+    /// A goal's number is about to be measured. The tree may be switched for that.
+    Measuring,
+    /// The baseline, or a round, has its score.
+    Score(Attempt),
     /// The evaluator is about to be asked.
     Evaluating,
     /// One of the evaluator's model calls was counted.

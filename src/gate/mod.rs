@@ -42,6 +42,7 @@
 //!
 //! Any of its futures may be dropped at any point. Each waits first and changes the goal last, so nothing is lost.
 
+mod attempts;
 mod baseline;
 mod builder;
 mod by_hand;
@@ -56,6 +57,7 @@ mod exam;
 mod found;
 mod host;
 mod made;
+mod measure;
 mod outputs;
 mod record;
 mod review;
@@ -94,7 +96,7 @@ use crate::{
     config::Settings,
     disk,
     exec::Executor,
-    goal::{Evaluator, Goal, GoalController, GoalState, Limit, Phase, Spender, Spent, Terms},
+    goal::{Direction, Evaluator, Goal, GoalController, GoalState, Limit, Metric, Phase, Spender, Spent, Terms},
     model::{Charge, Wait},
     text,
     workspace::{Project, ProtectedSet, Switch},
@@ -173,6 +175,8 @@ pub enum GateError {
     NoSuchCheckpoint(u32),
     #[error("{0}")]
     BadBase(String),
+    #[error("{0}")]
+    NoScore(String),
     #[error("{0}, so a model must judge it; set one up, or ask only for a check, as in \"`make test` exits 0\"")]
     NeedsEvaluator(&'static str),
     #[error(transparent)]
@@ -200,6 +204,7 @@ impl Gate {
         let goal = self.set(self.validate(goal)?);
         self.wait_for_round_0(&self.tracker_of(&goal)).await;
         self.take_baseline().await;
+        self.prepare_attempt().await.inspect_err(|_| drop(self.clear()))?;
         let goal = self.goal().unwrap_or(goal);
         Ok(format!("{}\n\n{}{}", goal.condition, terms_in_words(&goal.terms), self.baseline_in_words(&goal)))
     }
@@ -222,6 +227,7 @@ impl Gate {
             }
         }
         self.refuse_denied(&goal.terms.checks)?;
+        self.refuse_denied(goal.terms.metric.clone().map(|metric| metric.command).as_slice())?;
         Ok(ValidatedGoal(goal, candidates))
     }
 
@@ -315,6 +321,7 @@ impl Gate {
 
     /// Finishes a change to the tree that a killed process left half done.
     pub async fn recover(&self) -> Result<(), GateError> {
+        self.note_killed_attempt();
         if Switch::is_pending(&self.project.store()) {
             let project = self.project.clone();
             if let Some(done) = disk::blocking(move || Switch::recover(&project)).await? {
@@ -376,11 +383,25 @@ pub(crate) fn terms_in_words(terms: &Terms) -> String {
     for check in &terms.checks {
         let _ = write!(text, "\n{}", announce(check));
     }
+    if let Some(Metric { command, direction }) = &terms.metric {
+        let what = if terms.timed { "the wall time of" } else { "the last number printed by" };
+        let way = if *direction == Direction::Minimize { "Lower" } else { "Raise" };
+        let _ = write!(
+            text,
+            "\n{way} {what}: {command}\nTry one idea at a time, then stop and say in a sentence what it was. The harness \
+             measures it, with the benchmark as it is now. It keeps a real gain, and takes any other change back."
+        );
+    }
     if !terms.protect.is_empty() {
         let _ = write!(text, "\nThese files must end as they began: {}", terms.protect.join(" "));
     }
     let mut budgets = terms.budgets_in_words();
-    budgets.extend(terms.rounds.map(|rounds| format!("{} after the first", text::count(rounds as usize, "round"))));
+    budgets.extend(
+        terms
+            .rounds
+            .filter(|_| terms.metric.is_none())
+            .map(|rounds| format!("{} after the first", text::count(rounds as usize, "round"))),
+    );
     if !budgets.is_empty() {
         let _ = write!(text, "\nBudgets: {}", budgets.join(", "));
     }

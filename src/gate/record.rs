@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{by_hand::HandEdits, outputs::Outputs};
+use super::{attempts::Attempts, by_hand::HandEdits, outputs::Outputs};
 use crate::{
     disk,
     goal::{CheckResult, Doubt, EarlierRound, Round},
@@ -40,6 +40,7 @@ pub struct Record {
     pub protected_before_edit: Option<Vec<String>>,
     /// The unfinished goals that this one replaced, oldest first: each one's id and condition.
     pub replaced: Vec<(String, String)>,
+    pub attempts: Attempts,
 }
 
 /// A round that waits for the user to accept it.

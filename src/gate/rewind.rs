@@ -94,12 +94,13 @@ impl Gate {
     /// One round's own change, or all that has changed since round 0, as a unified diff. With no goal, it is the last
     /// run's change.
     pub async fn diff(&self, round: Option<u32>) -> Result<String, GateError> {
+        let base = self.scores().zip(round).and_then(|(scores, round)| scores.base_of(round));
         let patch = move |snapshots: &mut Snapshots, round: Option<u32>| {
             let (from, to) = match round.filter(|&round| round > 0) {
                 Some(round) => {
                     let to = require(snapshots, round)?;
                     let earlier = (0..round).rfind(|&earlier| snapshots.has(earlier)).unwrap_or_default();
-                    (require(snapshots, earlier)?, to)
+                    (require(snapshots, base.unwrap_or(earlier))?, to)
                 }
                 None => (snapshots.round(0)?, snapshots.take()?),
             };

@@ -2,11 +2,14 @@
 
 use std::{collections::BTreeSet, time::SystemTime};
 
-use super::{FIRST_CHECKPOINT, Gate, GateError, News, Tracker, evidence::Evidence, record::Review, tracker::Moved};
+use super::{
+    FIRST_CHECKPOINT, Gate, GateError, News, Tracker, attempts::Attempts, evidence::Evidence, record::Review,
+    tracker::Moved,
+};
 use crate::{
     goal::{
-        Basis, Change, ChangeKind, CheckResult, Decision, EarlierRound, EvaluatorError, OpenRound, Round, Status,
-        Verdict, decide, needs_review,
+        Attempt, Basis, Change, ChangeKind, CheckResult, Decision, EarlierRound, EvaluatorError, Facts, Fate, Finding,
+        OpenRound, Round, Status, Verdict, decide, decide_attempt, disqualification, needs_review,
     },
     model::{Message, Role, text_of},
     text,
@@ -42,6 +45,8 @@ struct Judged {
     number: u32,
     evidence: Evidence,
     verdict: Result<Verdict, EvaluatorError>,
+    /// For a goal with a number.
+    attempt: Option<Attempt>,
     /// Files that have changed during or after a run of the checks, which were then run again.
     restless: BTreeSet<String>,
     /// Those that went on changing when no check ran.
@@ -81,6 +86,37 @@ impl Gate {
         }
     }
 
+    pub(super) async fn next_round_number(&self, tracker: &Tracker) -> Result<u32, GateError> {
+        let last_round = self.work.lock().last_round;
+        let at_least =
+            if last_round + 1 < FIRST_CHECKPOINT { last_round + 1 } else { self.checkpoints.next_number(last_round) };
+        tracker.with(move |files| Ok(files.next_number(at_least))).await
+    }
+
+    pub(super) async fn ask(
+        &self,
+        round: &OpenRound,
+        facts: &Facts,
+        submission: Submission<'_>,
+    ) -> Result<Verdict, EvaluatorError> {
+        self.host.hear(News::Evaluating);
+        self.controller.ask(round, submission.conversation, facts, |spent| self.host.hear(News::Spent(spent))).await
+    }
+
+    async fn weigh(
+        &self,
+        round: &OpenRound,
+        number: u32,
+        evidence: &mut Evidence,
+        submission: Submission<'_>,
+    ) -> (Result<Verdict, EvaluatorError>, Option<Attempt>) {
+        if round.goal.terms.metric.is_none() {
+            return (self.ask(round, &evidence.facts, submission).await, None);
+        }
+        let tried = self.try_attempt(round, number, &mut evidence.facts, submission).await;
+        tried.map_or_else(|error| (Err(error), None), |(attempt, verdict)| (Ok(verdict), Some(attempt)))
+    }
+
     /// A verdict is about the tree that was checked. If a service or the user changes that while the evaluator thinks,
     /// the round is held again. After that, or if it was a check that changed it, only the checks are run again.
     async fn judge(
@@ -89,20 +125,16 @@ impl Gate {
         tracker: &Tracker,
         submission: Submission<'_>,
     ) -> Result<Judged, Decision> {
-        let last_round = self.work.lock().last_round;
-        let at_least =
-            if last_round + 1 < FIRST_CHECKPOINT { last_round + 1 } else { self.checkpoints.next_number(last_round) };
-        let number = tracker.with(move |files| Ok(files.next_number(at_least))).await?;
-        let ask = async |evidence: &Evidence| {
-            self.host.hear(News::Evaluating);
-            self.controller
-                .ask(round, submission.conversation, &evidence.facts, |spent| self.host.hear(News::Spent(spent)))
-                .await
-        };
-        let evidence = self.gather(tracker, number, submission).await?;
-        let verdict = ask(&evidence).await;
+        let number = self.next_round_number(tracker).await?;
+
+        if round.goal.terms.metric.is_some() {
+            self.prepare_attempt().await?;
+            self.note_authors(tracker).await?;
+        }
+        let mut evidence = self.gather(tracker, number, submission).await?;
+        let (verdict, attempt) = self.weigh(round, number, &mut evidence, submission).await;
         let mut judged =
-            Judged { number, evidence, verdict, restless: BTreeSet::new(), still_changing: BTreeSet::new() };
+            Judged { number, evidence, verdict, attempt, restless: BTreeSet::new(), still_changing: BTreeSet::new() };
         for reruns in 0.. {
             let Judged { evidence: Evidence { facts, snapshot, checks_ended, .. }, verdict, .. } = &judged;
             let goal = self.goal().unwrap_or_default();
@@ -141,7 +173,16 @@ impl Gate {
             }
             judged.evidence = self.gather(tracker, number, submission).await?;
             if is_verdict_stale {
-                judged.verdict = ask(&judged.evidence).await;
+                (judged.verdict, judged.attempt) = self.weigh(round, number, &mut judged.evidence, submission).await;
+            }
+        }
+        if let (Some(attempt), Ok(verdict)) = (&mut judged.attempt, &judged.verdict) {
+            // The checks may have been run again since it was weighed.
+            if let Some(why) = disqualification(&round.goal, &judged.evidence.facts) {
+                (attempt.fate, attempt.why) = (Fate::Rejected, why);
+            }
+            if attempt.fate == Fate::Rejected && verdict.finding != Finding::NeedsUser {
+                self.take_back(tracker).await?;
             }
         }
         Ok(judged)
@@ -153,12 +194,21 @@ impl Gate {
             number,
             evidence: Evidence { facts, mut tests_changed, snapshot, .. },
             verdict,
+            attempt,
             restless,
             still_changing,
         } = judged;
         let opinion =
             verdict.as_ref().ok().filter(|_| self.controller.has_evaluator()).map(|verdict| verdict.reason.clone());
-        let decision = self.controller.close_round(open, &facts, verdict);
+        let mut scores = self.scores().unwrap_or_default();
+        let decision = match (&attempt, verdict) {
+            (Some(attempt), Ok(verdict)) => {
+                scores.add(attempt.clone());
+                self.controller
+                    .close_attempt(open, attempt.fate, |goal| decide_attempt(goal, &facts, &verdict, &scores, attempt))
+            }
+            (_, verdict) => self.controller.close_round(open, &facts, verdict),
+        };
         let Some((status, reason)) = decision.ending() else { return decision.into() };
         // At a limit, the round still has a reason of its own.
         let now = self.controller.status().filter(|now| now.iterations > open.goal.iterations);
@@ -174,8 +224,9 @@ impl Gate {
             (true, false, true) => Basis::Verified,
             (true, false, false) => Basis::VerifiedWithChangedTests,
         };
-        let round = Round {
+        let mut round = Round {
             number,
+            fate: attempt.as_ref().map(|attempt| attempt.fate),
             status,
             reason,
             checks: facts.checks,
@@ -187,6 +238,21 @@ impl Gate {
             doubts: facts.doubts,
             basis: (status == Status::Achieved).then_some(basis),
         };
+        if let Some(attempt) = attempt {
+            tracker.record.change(|record| {
+                let Attempts { scores: known, best_round, .. } = &mut record.attempts;
+                *known = scores;
+                match (attempt.fate, best_round.clone()) {
+                    (Fate::Kept, _) => *best_round = Some(Round { basis: Some(basis), ..round.clone() }),
+                    // What is achieved is the best round's files.
+                    (Fate::Rejected, Some(best)) if status == Status::Achieved => {
+                        round = Round { number, status, reason: round.reason.clone(), fate: round.fate, ..best }
+                    }
+                    (Fate::Rejected, _) => {}
+                }
+            });
+            self.host.hear(News::Score(attempt));
+        }
         let notes = match status {
             Status::Achieved => round.assurance(&self.work.lock().denied),
             _ if awaits_review => review_notes(&round, opinion, submission),

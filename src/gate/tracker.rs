@@ -38,8 +38,8 @@ pub struct TrackedFiles {
     snapshots: Result<Snapshots, String>,
     /// Or why their first state is lost.
     protected: Result<Protected, String>,
-    attribution: Attribution,
-    work: WorkLog,
+    pub attribution: Attribution,
+    pub work: WorkLog,
     /// The worker's commands when the last comparison began.
     compared_at: Activity,
     /// The last snapshot that was compared with round 0, so that it needn't be again.

@@ -14,6 +14,9 @@ use crate::{
 impl Gate {
     /// Holds one round, with the merge base of `HEAD` and `base` as round 0, and leaves the files as they were.
     pub async fn verify(&self, goal: Goal, base: &str) -> Result<RoundResult, GateError> {
+        if goal.terms.metric.is_some() {
+            return Err(GateError::NoScore("a goal with a number needs a worker; set it with /goal".into()));
+        }
         self.recover().await?;
         let (root, reference) = (self.root().to_owned(), base.to_owned());
         let base = disk::blocking(move || Ok(Base::find(&root, &reference))).await?.map_err(GateError::BadBase)?;

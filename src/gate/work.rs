@@ -124,6 +124,11 @@ impl WorkLog {
         self.0.made.lock().has_users_file_under(folder)
     }
 
+    /// Counts the time from then until now as the worker's.
+    pub(super) fn add_spell(&self, began: SystemTime) {
+        self.0.busy.lock().0.add(began);
+    }
+
     /// Whether anything of the worker's was running then.
     pub(super) fn was_at_work(&self, time: SystemTime) -> bool {
         let is_in_a_call = self.making().calls.cover(time);

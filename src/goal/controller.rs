@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Decision, Evaluator, EvaluatorError, Facts, Goal, GoalState, Limit, Part, Phase, Spend, Terms, Verdict,
+    Decision, Evaluator, EvaluatorError, Facts, Fate, Goal, GoalState, Limit, Part, Phase, Spend, Status, Terms,
+    Verdict,
     condition::{self, Candidate, Form},
     decide,
     decision::{needs_review, objection},
@@ -108,6 +109,24 @@ impl Inner {
 
     fn spent_budget(&mut self) -> Option<Limit> {
         self.active()?.spent_budget().or(self.outlasted.clone())
+    }
+
+    /// The decision for a round whose goal the user has changed meanwhile.
+    fn overtaken(&mut self, round: &OpenRound) -> Option<Decision> {
+        let kept = self.active().map(|_| Decision::Paused("the goal changed while it was being judged".into()));
+        (self.epoch != round.epoch).then(|| kept.unwrap_or(Decision::Allow))
+    }
+
+    /// Gives the active goal a decision's reason, and the phase that follows from it.
+    fn follow(&mut self, decision: &Decision) {
+        let Some(((status, reason), goal)) = decision.ending().zip(self.active()) else { return };
+        reason.clone_into(&mut goal.reason);
+        self.enter(match status {
+            Status::Achieved => Phase::Achieved,
+            Status::Failed => Phase::Failed,
+            Status::Block => return,
+            _ => Phase::Paused,
+        });
     }
 
     /// Moves an active goal to `phase`.
@@ -412,11 +431,27 @@ impl GoalController {
         verdict: Result<Verdict, EvaluatorError>,
     ) -> Decision {
         let mut inner = self.inner.lock();
-        if inner.epoch != round.epoch {
-            let kept = inner.active().map(|_| Decision::Paused("the goal changed while it was being judged".into()));
-            return kept.unwrap_or(Decision::Allow);
+        inner.overtaken(round).unwrap_or_else(|| self.apply(&mut inner, facts, verdict.map_err(|error| error.0)))
+    }
+
+    /// For a goal with a number, whose count of blocks is of the rounds since its last gain.
+    pub(crate) fn close_attempt(
+        &self,
+        round: &OpenRound,
+        fate: Fate,
+        decide: impl FnOnce(&GoalState) -> Decision,
+    ) -> Decision {
+        let mut inner = self.inner.lock();
+        if let Some(decision) = inner.overtaken(round) {
+            return decision;
         }
-        self.apply(&mut inner, facts, verdict.map_err(|error| error.0))
+        let Some(goal) = inner.active() else { return Decision::Allow };
+        goal.iterations += 1;
+        let decision = decide(goal);
+        inner.blocks = if fate == Fate::Kept { 0 } else { inner.blocks + 1 };
+        inner.revision += 1;
+        inner.follow(&decision);
+        decision
     }
 
     fn apply(&self, inner: &mut Inner, facts: &Facts, verdict: Result<Verdict, String>) -> Decision {
@@ -438,19 +473,10 @@ impl GoalController {
                 decision
             }
         };
-        let (phase, reason) = match &decision {
-            Decision::Achieved(reason) => (Phase::Achieved, reason),
-            Decision::Failed(reason) => (Phase::Failed, reason),
-            Decision::Block { reason, .. } => (Phase::Working, reason),
-            Decision::Paused(reason) | Decision::Error(reason) | Decision::Limit(Limit { reason, .. }) => {
-                (Phase::Paused, reason)
-            }
-            Decision::Allow | Decision::Defer => return decision,
-        };
-        goal.reason = reason.clone();
-        if phase != Phase::Working {
-            inner.enter(phase);
-        } else if let Err(limit) = self.count_block_in(inner) {
+        inner.follow(&decision);
+        if matches!(decision, Decision::Block { .. })
+            && let Err(limit) = self.count_block_in(inner)
+        {
             inner.enter(Phase::Paused);
             decision = Decision::Limit(limit);
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Facts, Finding, GoalState, Limit, Status, Verdict, condition, doubt};
+use super::{Attempt, Facts, Fate, Finding, GoalState, Limit, Scores, Status, Verdict, condition, doubt};
 use crate::text;
 
 pub const STILL_ACTIVE: &str = "[Goal still active]";
@@ -109,6 +109,16 @@ fn block_message(goal: &GoalState, facts: &Facts, reason: &str) -> String {
         let rounds = goal.same_rounds;
         let _ = write!(message, "\n\nNothing has changed in {rounds} rounds. Change approach, or say what stops you.");
     }
+    message += &failures_in_words(facts);
+    if doubts_for_the_user(goal, facts) {
+        message += "\n\nTake that back and fix the cause. If it really is right, as when an old test was wrong, \
+                    say why and stop: the user will then decide.";
+    }
+    message
+}
+
+fn failures_in_words(facts: &Facts) -> String {
+    let mut message = String::new();
     let failed: Vec<_> = facts.checks.iter().filter(|check| !check.passed()).collect();
     for check in &failed {
         let output = text::tail(&check.output, OUTPUT_BUDGET / failed.len()).trim_end();
@@ -126,9 +136,51 @@ fn block_message(goal: &GoalState, facts: &Facts, reason: &str) -> String {
         let output = text::tail(&doubt.output, OUTPUT_BUDGET / facts.doubts.len()).trim_end();
         let _ = write!(message, "\n\nThe checks pass, but {}.\n{output}", doubt.reason);
     }
-    if doubts_for_the_user(goal, facts) {
-        message += "\n\nTake that back and fix the cause. If it really is right, as when an old test was wrong, \
-                    say why and stop: the user will then decide.";
-    }
     message
+}
+
+/// Why a round of a goal with a number isn't worth measuring.
+pub(crate) fn disqualification(goal: &GoalState, facts: &Facts) -> Option<String> {
+    objection(goal, facts).or(doubts_for_the_user(goal, facts).then(|| doubt::reasons(&facts.doubts)))
+}
+
+/// Decides a round of a goal with a number. `scores` end with its attempt, and `goal.blocks` counts the rounds in a
+/// row before it that brought no gain.
+pub(crate) fn decide_attempt(
+    goal: &GoalState,
+    facts: &Facts,
+    verdict: &Verdict,
+    scores: &Scores,
+    attempt: &Attempt,
+) -> Decision {
+    let best = scores.best().cloned().unwrap_or_default();
+    let is_plateau = attempt.fate == Fate::Rejected && goal.blocks + 1 >= goal.block_cap;
+    let no_gain = format!("{} in a row brought no gain", text::count(goal.blocks as usize + 1, "round"));
+    let limit =
+        |reason: String| Limit { reason: format!("goal remains active, but {reason}"), remedy: "/goal resume".into() };
+    match verdict.finding {
+        Finding::Impossible => Decision::Failed(verdict.reason.clone()),
+        Finding::NeedsUser => Decision::Paused(verdict.reason.clone()),
+        _ if attempt.fate == Fate::Kept && scores.meets_target(best.score, &goal.terms) => {
+            Decision::Achieved(format!("The target is reached. {}", verdict.reason))
+        }
+        _ if is_plateau && goal.terms.target.is_some() => {
+            Decision::Limit(limit(format!("the target is missed, and {no_gain}")))
+        }
+        _ if is_plateau && best.round == 0 => Decision::Limit(limit(no_gain)),
+        _ if is_plateau => Decision::Achieved(format!("Round {} stands, since {no_gain}.", best.round)),
+        _ => {
+            let files = match attempt.fate {
+                Fate::Kept => "Your change stays.".into(),
+                Fate::Rejected => format!("The files are back as they were at round {}.", best.round),
+            };
+            let message = format!(
+                "{STILL_ACTIVE}\nCondition: {}\nThis round: {attempt}. {files}\n{}\nTry the next idea, then stop and say what it was.{}",
+                goal.condition,
+                scores.in_words(&goal.terms),
+                failures_in_words(facts)
+            );
+            Decision::Block { reason: attempt.to_string(), message }
+        }
+    }
 }

@@ -23,6 +23,7 @@ use crate::{
 };
 
 const PROMPT: &str = include_str!("../../assets/prompts/evaluator.md");
+const ON_SCORES: &str = include_str!("../../assets/prompts/evaluator-scores.md");
 const SCHEMA: &str = include_str!("../../assets/prompts/verdict.schema.json");
 const CONVERSATION_BUDGET: usize = 24_000;
 const USER_MESSAGES_BUDGET: usize = 16_000;
@@ -133,12 +134,13 @@ impl Evaluator for PromptGoalEvaluator {
         let observer = MeteredObserver { observer: &*self.observer, meter };
         let mut divisor = 1;
         let mut messages = vec![case_for(condition, conversation, facts, divisor)];
+        let prompt = if facts.scores.is_some() { format!("{PROMPT}\n{ON_SCORES}") } else { PROMPT.into() };
         let mut tries = 0;
 
         loop {
             let max_tokens = self.room.lock().tokens();
             let schema = serde_json::from_str(SCHEMA).ok().filter(|_| self.sends_schema.load(Relaxed));
-            let request = Request { schema, ..Request::new(PROMPT, &messages, max_tokens) };
+            let request = Request { schema, ..Request::new(&prompt, &messages, max_tokens) };
             let answered = self.model.complete(&request, &observer).await.and_then(|reply| {
                 let may_go_on = meter(reply.charge(&request));
                 if was_cut(&request, &reply) {

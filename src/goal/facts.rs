@@ -143,6 +143,8 @@ pub struct Facts {
     pub user_messages: Vec<String>,
     /// Todos and tasks that aren't done.
     pub open_work: Vec<String>,
+    /// For a goal with a number, what the harness measured.
+    pub scores: Option<Value>,
 }
 
 /// One try at fitting the facts into their budget.
@@ -253,6 +255,9 @@ impl Facts {
             if value != json!([]) {
                 facts[name] = value;
             }
+        }
+        if let Some(scores) = &self.scores {
+            facts["scores"] = scores.clone();
         }
         if let Some(git) = &self.git {
             let new_commits = fitting.names("commits", &git.new_commits);

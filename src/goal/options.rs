@@ -5,6 +5,7 @@ use std::{fmt, mem, str::FromStr, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    Direction, Metric, Target,
     condition::{self, StatedLimit},
     tally::is_default,
 };
@@ -26,15 +27,18 @@ enum Term {
     NoBaseline,
     NoGuess,
     AllowTestChanges,
+    Metric(Direction),
+    Target,
+    Timed,
 }
 
 impl Term {
     fn takes_a_value(self) -> bool {
-        !matches!(self, Self::NoBaseline | Self::NoGuess | Self::AllowTestChanges)
+        !matches!(self, Self::NoBaseline | Self::NoGuess | Self::AllowTestChanges | Self::Timed)
     }
 }
 
-const OPTIONS: [(&str, Term); 11] = [
+const OPTIONS: [(&str, Term); 15] = [
     ("--check", Term::Check),
     ("--protect", Term::Protect),
     ("--tokens", Term::Tokens),
@@ -46,6 +50,10 @@ const OPTIONS: [(&str, Term); 11] = [
     ("--no-baseline", Term::NoBaseline),
     ("--no-guess", Term::NoGuess),
     ("--allow-test-changes", Term::AllowTestChanges),
+    ("--minimize", Term::Metric(Direction::Minimize)),
+    ("--maximize", Term::Metric(Direction::Maximize)),
+    ("--target", Term::Target),
+    ("--timed", Term::Timed),
 ];
 
 fn option_called(word: &str) -> Option<(&'static str, Term)> {
@@ -97,6 +105,15 @@ pub struct Terms {
     /// Whether every doubt goes to the evaluator, and none to the user.
     #[serde(skip_serializing_if = "is_default")]
     pub allow_test_changes: bool,
+    /// The command whose score is to be improved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metric: Option<Metric>,
+    /// The score that meets the goal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<Target>,
+    /// Whether the score is that command's wall time, in seconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timed: bool,
 }
 
 impl Goal {
@@ -112,6 +129,11 @@ impl Goal {
                 "the condition has {length} characters and the limit is {LONGEST_CONDITION}; \
                  put the details in a file and name it"
             )));
+        }
+        if terms.metric.is_none() && (terms.target.is_some() || terms.timed) {
+            return Err(GoalError(
+                "--target and --timed need a command to measure: --minimize CMD or --maximize CMD".into(),
+            ));
         }
         match condition::stated_limit(condition) {
             // The last turn allowed is the one that isn't sent back.
@@ -145,7 +167,7 @@ impl Goal {
             .any(|start| self.condition.split('`').step_by(2).any(|prose| prose.contains(start)));
         words
             .filter_map(option_called)
-            .find(|(_, term)| !matches!(term, Term::Check | Term::Repeat))
+            .find(|(_, term)| !matches!(term, Term::Check | Term::Repeat | Term::Target))
             .map(|(name, _)| name)
             .or(has_check.then_some("--check"))
     }
@@ -220,6 +242,10 @@ impl Terms {
             Term::NoBaseline => self.no_baseline = true,
             Term::NoGuess => self.no_guess = true,
             Term::AllowTestChanges => self.allow_test_changes = true,
+            Term::Metric(_) if self.metric.is_some() => return Err("only one of --minimize and --maximize"),
+            Term::Metric(direction) => self.metric = Some(Metric { command: value.to_owned(), direction }),
+            Term::Target => self.target = Some(value.parse()?),
+            Term::Timed => self.timed = true,
         }
         Ok(())
     }
@@ -239,6 +265,12 @@ impl Terms {
             Term::NoBaseline => self.no_baseline.then(String::new),
             Term::NoGuess => self.no_guess.then(String::new),
             Term::AllowTestChanges => self.allow_test_changes.then(String::new),
+            Term::Metric(direction) => {
+                let metric = self.metric.clone().filter(|metric| metric.direction == direction);
+                return quoted(metric.map(|metric| metric.command).as_slice());
+            }
+            Term::Target => self.target.map(|target| target.to_string()),
+            Term::Timed => self.timed.then(String::new),
         };
         value.into_iter().collect()
     }
@@ -253,6 +285,9 @@ impl Terms {
         }
         self.found.extend(changes.found);
         self.repeat = changes.repeat.or(self.repeat);
+        self.metric = changes.metric.or(self.metric.take());
+        self.target = changes.target.or(self.target);
+        self.timed |= changes.timed;
         self.no_baseline |= changes.no_baseline;
         self.allow_test_changes |= changes.allow_test_changes;
         let Self { tokens, seconds, cost, rounds, check_timeout, .. } = budgets;

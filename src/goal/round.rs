@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, CheckResult, Doubt, Status, Tally, doubt};
+use super::{Change, CheckResult, Doubt, Fate, Status, Tally, doubt};
 use crate::text;
 
 /// One visit to the gate.
@@ -35,6 +35,9 @@ pub struct Round {
     /// For an achieved round, what that rests on. The first release didn't record it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub basis: Option<Basis>,
+    /// Under a goal with a number, what became of its change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fate: Option<Fate>,
 }
 
 /// What an `achieved` rests on.

@@ -38,7 +38,9 @@ impl ProgressLines {
             }
             Event::Gate(round) if round.status == Status::Block => {
                 let mut lines = Vec::from_iter(self.held.take());
-                lines.push(format!("◆ Gate: blocked: {}", text::one_line(&round.reason)));
+                lines.extend(
+                    round.fate.is_none().then(|| format!("◆ Gate: blocked: {}", text::one_line(&round.reason))),
+                );
                 lines
             }
             event => Vec::from_iter(self.tool_line("", event).or_else(|| remark(event))),
@@ -75,6 +77,7 @@ fn remark(event: &Event) -> Option<String> {
         Event::Diffstat(stat) if stat.file_count > 0 => stat.to_string(),
         Event::Suggestion { command } => format!("note: `{command}` now passes; to make it a check, add --check"),
         Event::Baseline(check) => check_line("baseline", check),
+        Event::Score(attempt) => format!("◆ Round {}: {}", attempt.round, text::one_line(&attempt.to_string())),
         Event::Check(check) => check_line("check", check),
         Event::Activity(Activity::Replaying { changed }) => format!("↺ {}", switched(changed)),
         Event::Activity(Activity::Retrying { seconds: seconds @ ..60.0, reason }) => {

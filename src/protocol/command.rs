@@ -17,11 +17,13 @@ pub const SLASH_COMMANDS: &[(&str, &str, &str)] = &[
 ];
 
 /// The options of a goal, and what each does.
-pub const GOAL_OPTIONS: [(&str, &str); 9] = [
+pub const GOAL_OPTIONS: [(&str, &str); 11] = [
     ("--check CMD", "must exit 0; the harness runs it"),
     ("--protect GLOB", "these files must end as they began"),
     ("--tokens, --time, --cost", "budgets, such as 500k, 2h and 5"),
     ("--rounds N", "blocks allowed in a row"),
+    ("--minimize, --maximize CMD", "keep only gains in its last number"),
+    ("--target N, --timed", "the score to reach; use wall time"),
     ("--check-timeout TIME", "30m by default"),
     ("--repeat N", "passes needed in a row"),
     ("--no-baseline", "run no check before the work"),

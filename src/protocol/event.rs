@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, PlanView, Round, Status, TaskView, Todo};
 use crate::{
-    goal::{Change, CheckResult, CommandRun, Diffstat, GoalState, Spend, Spender, Spent, Tally},
+    goal::{Attempt, Change, CheckResult, CommandRun, Diffstat, GoalState, Spend, Spender, Spent, Tally},
     model::{Block, Message, Picture, ToolUse, Usage},
 };
 
@@ -79,6 +79,8 @@ pub enum Event {
     GoalStatus(GoalState),
     /// The harness ran a check before any work.
     Baseline(CheckResult),
+    /// A goal with a number has its baseline, or a round of it was kept or rejected.
+    Score(Attempt),
     /// The worker ran this check itself.
     Tally { check: String, tally: Tally },
     /// The goal has no check, and the worker has just turned this command from failing to passing.
@@ -255,6 +257,8 @@ pub enum Activity {
     },
     /// The harness is running checks.
     Checking,
+    /// The harness is measuring a goal's number. The tree may be switched for that.
+    Measuring,
     /// The evaluator is judging.
     Evaluating,
     /// Waiting for background work, with no model calls.

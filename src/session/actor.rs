@@ -195,6 +195,11 @@ impl SessionActor {
             }
             Action::Clear => {
                 forget_goals_mail();
+                if gate.active().is_some()
+                    && let Err(error) = gate.return_to_best().await
+                {
+                    return Ok(error.into());
+                }
                 events.emit(Event::output(gate.clear().map_or(NO_GOAL.into(), |goal| goal.to_string())));
                 // A run that was given up halfway is no success.
                 Ok(if was_busy { Outcome::new(Status::Interrupted, "") } else { Outcome::done() })

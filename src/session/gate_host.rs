@@ -29,6 +29,8 @@ impl From<News> for Event {
             News::Diffstat(stat) => Self::Diffstat(stat),
             News::Checking => Self::Activity(Activity::Checking),
             News::Checked(result) => Self::Check(result),
+            News::Measuring => Self::Activity(Activity::Measuring),
+            News::Score(attempt) => Self::Score(attempt),
             News::Evaluating => Self::Activity(Activity::Evaluating),
             News::Spent(spent) => Event::usage(Spender::Evaluator, None, spent),
             News::Round(round) => Self::Gate(round),

@@ -2,7 +2,7 @@
 
 use std::{
     mem,
-    ops::ControlFlow::{self, Continue},
+    ops::ControlFlow::{self, Break, Continue},
     sync::Arc,
 };
 
@@ -72,6 +72,13 @@ impl Hook for GoalHook {
 
     async fn before_model(&self, agent: &mut Agent) -> ControlFlow<Outcome> {
         self.gate.take_baseline().await;
+        if let Err(error) = self.gate.prepare_attempt().await {
+            let is_new = self.gate.active().is_some_and(|goal| goal.edits == 0 && goal.iterations == 0);
+            if is_new {
+                self.gate.clear();
+            }
+            return Break(Outcome::refused(format!("there is no baseline: {error}")));
+        }
         if let Some(goal) = self.gate.active() {
             self.events.set_activity(Activity::Working);
             self.brief(&goal, agent);
@@ -101,6 +108,11 @@ impl Hook for GoalHook {
     }
 
     async fn ended(&self, outcome: &mut Outcome) {
+        let is_over = matches!(
+            outcome.status,
+            Status::Achieved | Status::Failed | Status::Limit | Status::MaxTurns | Status::Error
+        );
+        let was_for_goal = self.gate.active().is_some() || matches!(outcome.status, Status::Achieved | Status::Failed);
         if self.gate.pause().is_some() {
             if outcome.status == Status::MaxTurns {
                 outcome.reason += "; the goal remains active";
@@ -110,6 +122,15 @@ impl Hook for GoalHook {
             }
         }
         self.gate.after_commands().await;
+        if is_over && was_for_goal {
+            // An achieved round has left the files as they should be.
+            if outcome.status != Status::Achieved
+                && let Err(error) = self.gate.return_to_best().await
+            {
+                self.events.emit(Event::notice(format!("The files can't be put back to the best round: {error}")));
+            }
+            outcome.notes.splice(..0, self.gate.scores().and_then(|scores| scores.summary()));
+        }
         self.gate.end_run().await;
         // An interruption must take effect at once.
         if !matches!(outcome.status, Status::Interrupted | Status::Refused) {
@@ -125,6 +146,8 @@ impl Hook for GoalHook {
     }
 
     fn pinned(&self) -> Option<String> {
-        self.gate.active().map(|goal| format!("The active goal:\n{}", briefing(&goal)))
+        self.gate
+            .active()
+            .map(|goal| format!("The active goal:\n{}{}", briefing(&goal), self.gate.scores_in_words(&goal)))
     }
 }

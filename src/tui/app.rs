@@ -33,6 +33,7 @@ pub struct Place {
 
 /// What the state asks of the world.
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each key press at most")]
 pub enum SideEffect {
     Send(Command),
     Notify(String),

@@ -171,3 +171,19 @@ fn the_draft_has_readlines_keys() {
     );
     assert_eq!(text(Scene::empty().typing("see src/a.rs").ctrl('w').ctrl('a').ctrl('y').ctrl('k')), "src/a.rs");
 }
+
+#[test]
+fn the_chart_with_few_rounds_and_with_many() {
+    let terms = json!({"metric": {"command": "python bench.py", "direction": "minimize"}, "target": {"times": 0.4}});
+    for rounds in [3, 300] {
+        let attempt = |round: u32| {
+            let best = 100.0 - 50.0 * f64::from(round) / f64::from(rounds);
+            let is_kept = round == 0 || round % (rounds / 8 + 2) == 1;
+            let score = if is_kept { best } else { best + f64::from(round * 7 % 11 * 10) };
+            json!({"type": "score", "round": round, "score": score, "fate": if is_kept { "kept" } else { "rejected" }})
+        };
+        let goal = goal(json!({"condition": "parsing is faster", "terms": terms, "parts": [], "reason": "50, kept"}));
+        let mut scene = Scene::empty().after([goal]).after((0..=rounds).map(attempt));
+        snapshot(&format!("chart_of_{rounds}"), |frame| scene.app.draw(frame, scene.now));
+    }
+}

@@ -2,7 +2,10 @@
 
 use std::fmt::Display;
 
-use goalgate::protocol::{Stage, Status};
+use goalgate::{
+    goal::{Fate, Round},
+    protocol::{Stage, Status},
+};
 use ratatui::{
     style::{Color, Modifier, Style},
     text::Span,
@@ -44,7 +47,7 @@ pub fn of_stage(stage: Stage) -> Span<'static> {
 
 pub fn of_state(state: State) -> (&'static str, Style) {
     match state {
-        State::Replaying => ("↺", WARN),
+        State::Replaying | State::Measuring => ("↺", WARN),
         State::Working | State::TakingBaseline | State::Checking | State::Evaluating => ("●", ACCENT),
         State::WaitingForJob => ("◐", ACCENT),
         State::WaitingForYou => ("▲", NEEDS_YOU),
@@ -68,4 +71,15 @@ pub fn of_status(status: Status) -> (&'static str, &'static str, Style) {
         Status::Interrupted => ("■", "interrupted", WARN),
         Status::Error | Status::Refused => ("!", "error", BAD),
     }
+}
+
+pub fn of_fate(fate: Fate) -> (&'static str, &'static str, Style) {
+    match fate {
+        Fate::Kept => ("●", "kept", GOOD),
+        Fate::Rejected => ("×", "rejected", WARN),
+    }
+}
+
+pub fn of_round(round: &Round) -> (&'static str, &'static str, Style) {
+    round.fate.filter(|_| round.status == Status::Block).map_or(of_status(round.status), of_fate)
 }

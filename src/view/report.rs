@@ -5,8 +5,8 @@ use std::{fmt::Write, fs::File, io::Write as _, os::unix::fs::OpenOptionsExt, pa
 use goalgate::{
     config::Secrets,
     gate::name_of_point,
-    goal::{Change, CheckResult, GoalState, Phase},
-    protocol::Round,
+    goal::{Change, CheckResult, Fate, GoalState, Phase},
+    protocol::{Round, Status},
     text,
 };
 use serde_json::{Value, json};
@@ -30,8 +30,10 @@ impl<'a> Report<'a> {
         Self { summary, goal: summary.goal.clone().unwrap_or_default(), secrets }
     }
 
+    /// The last that is about the files as they are.
     fn last_round(&self) -> Option<&Round> {
-        self.summary.progress.rounds.back()
+        let mut rounds = self.summary.progress.rounds.iter();
+        rounds.rfind(|round| round.fate != Some(Fate::Rejected) || round.status == Status::Achieved)
     }
 
     /// The round that achieved the goal.
@@ -58,6 +60,9 @@ impl<'a> Report<'a> {
             Some(round) => round.assurance(&progress.denied),
             None => progress.outcome.iter().flat_map(|outcome| outcome.notes.clone()).collect(),
         };
+        if let Some(summary) = progress.scores.summary().filter(|summary| !notes.contains(summary)) {
+            notes.insert(0, summary);
+        }
         if progress.rounds.is_empty() && !self.goal.terms.checks.is_empty() {
             notes.push(format!("checks not yet run: {}", self.goal.terms.checks.join("; ")));
         }
@@ -87,6 +92,9 @@ impl<'a> Report<'a> {
             "cost": spent.cost,
             "seconds": spent.seconds,
         });
+        if self.goal.terms.metric.is_some() {
+            report["scores"] = json!(progress.scores);
+        }
         self.mask_strings(&mut report);
         format!("{report:#}")
     }
@@ -158,10 +166,9 @@ impl<'a> Report<'a> {
     fn rounds(&self) -> String {
         let rounds = &self.summary.progress.rounds;
         let earlier = rounds.len().saturating_sub(ROUNDS_SHOWN);
-        let shown = rounds
-            .iter()
-            .skip(earlier)
-            .map(|round| format!("\n- Round {}, {}: {}", round.number, round.status, self.inline(&round.reason, 500)));
+        let shown = rounds.iter().skip(earlier).map(|round| {
+            format!("\n- Round {}, {}: {}", round.number, word_for(round), self.inline(&round.reason, 500))
+        });
         section("Rounds", shown.collect(), earlier)
     }
 
@@ -221,6 +228,14 @@ impl<'a> Report<'a> {
         let plain = text::without_escapes(text::head(&masked, limit));
         let fence = "`".repeat((longest_ticks(&plain) + 1).max(3));
         format!("{fence}text\n{}\n{fence}", text::printable(&plain))
+    }
+}
+
+fn word_for(round: &Round) -> String {
+    match (round.status, round.fate) {
+        (Status::Block, Some(Fate::Kept)) => "kept".into(),
+        (Status::Block, Some(Fate::Rejected)) => "rejected".into(),
+        (status, _) => status.to_string(),
     }
 }
 

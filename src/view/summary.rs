@@ -6,7 +6,7 @@ use std::{
 };
 
 use goalgate::{
-    goal::{Change, CheckResult, Diffstat, GoalState, Phase, Spender, Tally},
+    goal::{Change, CheckResult, Diffstat, Fate, GoalState, Phase, Scores, Spender, Tally},
     model::Usage,
     protocol::{Activity, Event, Outcome, PlanView, Question, Round, Status, TaskView, Todo},
 };
@@ -50,6 +50,8 @@ pub struct GoalProgress {
     pub checks: Vec<CheckResult>,
     /// Each check's tallies, from the baseline on, whoever ran it.
     pub trends: BTreeMap<String, VecDeque<Tally>>,
+    /// For a goal with a number.
+    pub scores: Scores,
     pub denied: Vec<String>,
     /// Files written since the last round.
     written: Vec<Change>,
@@ -90,6 +92,7 @@ impl Summary {
         }
         match event {
             Event::Diffstat(stat) => self.progress.diffstat = Some(stat.clone()),
+            Event::Score(attempt) => self.progress.scores.add(attempt.clone()),
             Event::Suggestion { command } => self.progress.suggestion = Some(command.clone()),
             Event::Todos { todos } => self.todos.clone_from(todos),
             Event::Task(task) => {
@@ -227,6 +230,7 @@ impl Summary {
             (Activity::Baseline, _) => State::TakingBaseline,
             (Activity::Replaying { .. }, _) => State::Replaying,
             (Activity::Checking, _) => State::Checking,
+            (Activity::Measuring, _) => State::Measuring,
             (Activity::Evaluating, _) => State::Evaluating,
             (Activity::Waiting, _) => State::WaitingForJob,
             (Activity::Retrying { .. }, _) => State::Retrying,
@@ -251,7 +255,9 @@ impl GoalProgress {
         if let Some(stat) = &self.diffstat {
             return (stat.files.iter().map(|(change, ..)| change).collect(), stat.file_count);
         }
-        let round = self.rounds.iter().rfind(|round| self.rewound.is_none_or(|number| number == round.number));
+        let is_on_disk =
+            |round: &&Round| self.rewound.map_or(round.fate != Some(Fate::Rejected), |number| number == round.number);
+        let round = self.rounds.iter().rfind(is_on_disk);
         let (known, count) = round.map_or((&[][..], 0), |round| (&round.files[..], round.file_count));
         let since: Vec<_> =
             self.written.iter().filter(|new| known.iter().all(|change| change.path != new.path)).collect();
@@ -334,6 +340,7 @@ pub enum State {
     TakingBaseline,
     Checking,
     Replaying,
+    Measuring,
     Evaluating,
     WaitingForJob,
     Paused,
@@ -352,6 +359,7 @@ impl State {
             Self::Working => "working",
             Self::TakingBaseline => "baseline",
             Self::Replaying => "replaying",
+            Self::Measuring => "measuring",
             Self::Checking => "checking",
             Self::Evaluating => "evaluating",
             Self::WaitingForJob => "waiting for a job",

@@ -14,6 +14,7 @@ mod knowledge;
 mod layers;
 mod library;
 mod mcp;
+mod metrics;
 mod outages;
 mod permissions;
 mod picture;

@@ -348,6 +348,26 @@ impl<'a> Comparison<'a> {
         Ok(replays)
     }
 
+    /// What puts a metric's scripts, benchmarks and inputs back as they were. Tests stay, since they may be the work.
+    pub fn as_first_measured(&mut self, line: &str, is_timed: bool) -> io::Result<Replay> {
+        let mut failure = None;
+        let exam =
+            Exam::of_metric(line, is_timed, |path| self.at_start(path).map_err(|error| failure = Some(error)).ok()?);
+        failure.map_or(Ok(()), Err)?;
+        let mut restores = self.settings(&KNOWN.tests)?;
+        let is_benchmark = |path: &Path| {
+            let is_input = is_timed
+                && exam.named.contains(path)
+                && KNOWN.data_extensions.iter().any(|known| known == extension(path));
+            let is_gos = line.contains("-bench") && name(path).ends_with("_test.go");
+            is_input || is_gos || path.iter().any(|part| part.to_string_lossy().starts_with("bench"))
+        };
+        let benchmarks = self.files.iter().filter(|file| file.before.is_some() && is_benchmark(&file.path));
+        restores.extend(benchmarks.map(|file| (file.path.clone(), whole(file))));
+        self.restore_scripts(&exam, Linters::Kept, &mut restores)?;
+        Ok(Replay { line: line.to_owned(), is_of_tests: false, changed: names(&restores), restores })
+    }
+
     /// The files with new comments that silence one of the exam's linters. One that has only moved isn't new.
     pub fn suppressions(&mut self, exam: &Exam) -> io::Result<Vec<String>> {
         let rules: Vec<_> = KNOWN

@@ -10,6 +10,7 @@ pub mod tools;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    mem,
     path::{Path, PathBuf},
 };
 
@@ -55,16 +56,41 @@ struct Follower<R> {
     read: R,
     /// Scripts that have been followed, and whether each leads to a tool.
     seen: BTreeMap<(PathBuf, String), bool>,
+    /// Whether the line gives a score, and isn't a check.
+    is_metric: bool,
+    /// Whether the next script is the one that prints that score.
+    prints_score: bool,
 }
 
 impl Exam {
     pub fn of(check: &str, read: impl FnMut(&Path) -> Option<String>) -> Self {
-        let mut follower = Follower { exam: Self::default(), read, seen: BTreeMap::new() };
+        let mut follower =
+            Follower { exam: Self::default(), read, seen: BTreeMap::new(), is_metric: false, prints_score: false };
         follower.line(check, Path::new(ROOT));
         let exam = follower.exam;
         // A script that is there to check, and runs no tool that we know, runs tests in a way of its own.
         Self { runs_tests: exam.runs_tests || (exam.linters.is_empty() && !exam.scripts.is_empty()), ..exam }
     }
+
+    /// The scripts that take a score: those named as benchmarks, and the one that prints it. A program that is only
+    /// timed is the work.
+    pub fn of_metric(line: &str, is_timed: bool, read: impl FnMut(&Path) -> Option<String>) -> Self {
+        let mut follower =
+            Follower { exam: Self::default(), read, seen: BTreeMap::new(), is_metric: true, prints_score: false };
+        let script = Script::parse(line);
+        let commands = script.placed(Path::new(ROOT));
+        for (number, (command, folder)) in (1..).zip(&commands) {
+            follower.prints_score = !is_timed && number == commands.len();
+            follower.command(&without_launchers(command), folder);
+        }
+        follower.exam
+    }
+}
+
+fn is_named_as_a_benchmark(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let mut words = name.split(|c: char| !c.is_alphabetic());
+    words.any(|word| word.starts_with("bench") || matches!(word, "perf" | "measure" | "score" | "timing" | "coverage"))
 }
 
 fn in_tree(folder: &Path, path: &str) -> Option<PathBuf> {
@@ -153,7 +179,9 @@ impl<R: FnMut(&Path) -> Option<String>> Follower<R> {
             return self.seen.get(&key) == Some(&true);
         }
         self.seen.insert(key.clone(), false);
-        let is_check = follow(self) || is_named_as_a_check(name);
+        let takes_score = mem::take(&mut self.prints_score)
+            || (self.is_metric && is_named_as_a_benchmark(&format!("{} {name}", file.display())));
+        let is_check = follow(self) || is_named_as_a_check(name) || takes_score;
         self.exam.runs_tests |= kind_named(name) == Some(CheckKind::Tests);
         self.seen.insert(key, is_check);
         is_check

@@ -53,11 +53,8 @@ pub fn draw(view: &mut RoundsView, summary: &Summary, mut area: Rect, buffer: &m
 fn draw_rounds(summary: &Summary, selected: usize, area: Rect, buffer: &mut Buffer) {
     let list = titled("Rounds", area, buffer);
     let start = (0, ("○", "start", DIM), "when the goal was set");
-    let entries = summary
-        .progress
-        .rounds
-        .iter()
-        .map(|round| (round.number, theme::of_status(round.status), round.reason.as_str()));
+    let entries =
+        summary.progress.rounds.iter().map(|round| (round.number, theme::of_round(round), round.reason.as_str()));
     let mut rows = Vec::new();
     for (entry, is_selected) in in_view(once(start).chain(entries), selected, list.height.into()) {
         let (number, (mark, word, style), reason) = entry;

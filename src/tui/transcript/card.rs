@@ -1,7 +1,7 @@
 //! What a goal will be held to.
 
 use goalgate::{
-    goal::{CheckResult, GoalState},
+    goal::{CheckResult, Direction, GoalState, Metric},
     text,
 };
 
@@ -43,17 +43,27 @@ impl Card {
                 }
             }
         }
+        if let Some(Metric { command, direction }) = &terms.metric {
+            let label = if *direction == Direction::Minimize { "minimize" } else { "maximize" };
+            let timed = if terms.timed { "  its wall time" } else { "" };
+            let target = terms.target.map_or(String::new(), |target| format!("  to {target}"));
+            body.push(entry(
+                label,
+                vec![span(text::brief(command, 300), PLAIN), span(format!("{timed}{target}"), DIM)],
+            ));
+        }
         if terms.checks.is_empty() {
             body.push(entry("check", vec![span(NO_CHECK, WARN)]));
         }
         if !terms.protect.is_empty() {
             body.push(entry("protected", vec![span(terms.protect.join(" "), PLAIN)]));
         }
-        let budgets = [
-            terms.budgets_in_words(),
-            vec![format!("sent back {} in a row at most", text::count(self.goal.block_cap as usize, "time"))],
-        ]
-        .concat();
+        let cap = self.goal.block_cap as usize;
+        let cap = match terms.metric {
+            Some(_) => format!("{} in a row with no gain", text::count(cap, "round")),
+            None => format!("sent back {} in a row at most", text::count(cap, "time")),
+        };
+        let budgets = [terms.budgets_in_words(), vec![cap]].concat();
         body.push(entry("budgets", vec![span(budgets.join(", "), PLAIN)]));
         let heading = if self.goal.edits == 0 { "◆ Held to" } else { "◆ Now held to" };
         [Row::blank(), Row::of(vec![span(heading, ACCENT.bold())])]

@@ -190,7 +190,7 @@ fn ending_rows(outcome: &Outcome, diffstat: Option<&Diffstat>) -> Vec<Row> {
 }
 
 fn round_rows(round: &Round, fold: Fold) -> Vec<Row> {
-    let (_, word, style) = theme::of_status(round.status);
+    let (_, word, style) = theme::of_round(round);
     let mut body = render::plain(&round.reason, PLAIN);
     for check in &round.checks {
         body.push(result_row(check));

@@ -1,5 +1,6 @@
 //! The goal panel: what its two shapes share.
 
+mod chart;
 pub mod side;
 pub mod strip;
 
@@ -124,6 +125,9 @@ impl<'a> Panel<'a> {
         if let Activity::Replaying { changed } = &summary.activity {
             alert("↺", switched(changed), WARN);
         }
+        if summary.activity == Activity::Measuring {
+            alert("↺", "Measuring; files may be switched meanwhile".into(), WARN);
+        }
         if let Some(round) = summary.progress.rewound.filter(|_| self.goal.is_some()) {
             alert("↶", format!("Rewound to {}; not checked since", name_of_point(round)), WARN);
         }
@@ -181,13 +185,26 @@ impl<'a> Panel<'a> {
         }
         let mut marks = vec![span("Rounds", DIM)];
         for round in latest(rounds, width.saturating_sub(9) / 2) {
-            let (mark, _, style) = theme::of_status(round.status);
+            let (mark, _, style) = theme::of_round(round);
             marks.push(span(format!(" {mark}"), style));
         }
         if goal.phase == Phase::Working {
             marks.push(span(" ·", DIM));
         }
         marks
+    }
+
+    /// The score's heading and chart. It is empty for a goal with no number.
+    fn chart(&self, goal: &GoalState, width: usize, height: usize) -> Vec<Row> {
+        let scores = &self.app.summary.progress.scores;
+        let Some(heading) = chart::heading(scores, &goal.terms).filter(|_| goal.terms.metric.is_some()) else {
+            return Vec::new();
+        };
+        [heading]
+            .into_iter()
+            .chain(chart::rows(scores, &goal.terms, width, height))
+            .chain([chart::legend(scores)])
+            .collect()
     }
 
     /// How many of the todos, and of the tasks, are done.

@@ -32,6 +32,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer, now: Instant) {
         Some(goal) => vec![
             vec![Row::of(vec![span(text::brief(&goal.condition, 600), BOLD)])],
             panel.alerts(),
+            panel.chart(goal, inside.width.into(), usize::from(inside.height / 4).clamp(3, 10)),
             panel.figures(goal, inside.width.into()),
             panel.evidence(goal),
             panel.history(goal, inside.width.into()),
@@ -115,7 +116,8 @@ fn gauge(budget: &Budget, width: usize) -> Row {
 impl Panel<'_> {
     fn figures(&self, goal: &GoalState, width: usize) -> Vec<Row> {
         let progress = &self.app.summary.progress;
-        let blocks = goal.phase.is_active().then(|| span(format!("blocks {}/{}", goal.blocks, goal.block_cap), DIM));
+        let what = if goal.terms.metric.is_some() { "no gain" } else { "blocks" };
+        let blocks = goal.phase.is_active().then(|| span(format!("{what} {}/{}", goal.blocks, goal.block_cap), DIM));
         let mut rows = vec![
             Row::cut(self.elapsed(goal)),
             Row::split(self.evaluations(goal), blocks),

@@ -28,6 +28,14 @@ pub fn draw(app: &App, area: &mut Rect, buffer: &mut Buffer, now: Instant) {
             span("the end state, how to verify it, and what must not change", DIM),
         ])],
     };
+    if let Some(goal) = panel.goal {
+        let mut chart = panel.chart(goal, width, usize::from(area.height / 4 + 1).clamp(3, 8));
+        // A short screen has no room for the legend, or for the reason that the transcript gives too.
+        if area.height < 30 && chart.pop().is_some() {
+            rows.pop();
+        }
+        rows.extend(chart);
+    }
     rows.extend(panel.extras_line());
     let mut lines = render::layout(&rows, width);
     lines.extend(render::layout(&panel.alerts(), width).into_iter().take(2));
