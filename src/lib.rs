@@ -8,6 +8,10 @@
 //! The `goalgate` command, with its dashboard, is built on this API alone.
 
 #![warn(missing_docs)]
+#![cfg_attr(
+    not(all(feature = "mcp", feature = "workflows")),
+    allow(dead_code, unused, reason = "a part that is left out uses it")
+)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 // Each group imports only from those below it, which a test holds.

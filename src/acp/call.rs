@@ -1,15 +1,25 @@
 //! One of an agent's tool calls in our own terms. Each agent words its input, output and exit code differently.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use agent_client_protocol_schema::v1::{
-    ContentBlock, ToolCall, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind,
+    ContentBlock, Diff, ToolCall, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind,
 };
 use serde_json::{Value, json};
 
-use crate::{agent::Effect, exec::Confinement, model::ToolUse, protocol::ToolOutput, text, tools};
+use crate::{
+    agent::Effect,
+    exec::Confinement,
+    model::ToolUse,
+    protocol::{Todo, ToolOutput},
+    text, tools,
+};
 
 const LONGEST_OUTPUT: usize = 30_000;
+const LARGEST_READ: u64 = 1 << 20;
 
 pub struct TheirCall {
     call: ToolCall,
@@ -133,6 +143,9 @@ impl TheirCall {
 
     pub fn output(&self) -> ToolOutput {
         let (printed, has_failed) = (self.printed(), self.call.status == ToolCallStatus::Failed);
+        if let Some(refusal) = printed.strip_prefix("<tool_use_error>") {
+            return ToolOutput::error(refusal.replace("</tool_use_error>", ""));
+        }
         if self.call.kind != ToolKind::Execute {
             return ToolOutput { content: printed, is_error: has_failed, diff: self.diff(), ..ToolOutput::default() };
         }
@@ -147,16 +160,34 @@ impl TheirCall {
     }
 
     fn diff(&self) -> Option<String> {
+        let raw = self.call.raw_output.as_ref().unwrap_or(&Value::Null);
         let diffs = self.call.content.iter().filter_map(|content| match content {
-            ToolCallContent::Diff(diff) => Some((diff.old_text.as_deref().unwrap_or_default(), &*diff.new_text)),
+            ToolCallContent::Diff(diff) => Some(in_its_file(diff)),
             _ => None,
         });
         let mut pairs: Vec<_> = diffs.collect();
-        let whole_file = self.input(&["content"]).and_then(Value::as_str).filter(|_| self.call.kind == ToolKind::Edit);
-        if pairs.is_empty() {
-            pairs.push(("", whole_file?));
+        if pairs.is_empty() && self.call.kind == ToolKind::Edit && raw["metadata"]["exists"] != true {
+            pairs.push((String::new(), self.input(&["content"])?.as_str()?.to_owned()));
         }
-        pairs.into_iter().map(|(old, new)| tools::diff(old.as_bytes(), new.as_bytes())).collect()
+        let diff =
+            pairs.into_iter().map(|(old, new)| tools::diff(old.as_bytes(), new.as_bytes())).collect::<Option<String>>();
+        diff.filter(|diff| !diff.is_empty())
+    }
+
+    /// An agent that sends no plan keeps its list with a tool.
+    pub fn todos(&self) -> Option<Vec<Todo>> {
+        serde_json::from_value(self.input(&["todos"])?.clone()).ok()
+    }
+}
+
+/// The old and new text of the whole file where an agent gives only a piece, so that the lines get their real numbers.
+fn in_its_file(Diff { path, old_text, new_text, .. }: &Diff) -> (String, String) {
+    let old_text = old_text.clone().unwrap_or_default();
+    let is_small = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() < LARGEST_READ);
+    let file = is_small.then(|| fs::read_to_string(path).ok()).flatten();
+    match file.filter(|file| !new_text.is_empty() && file.matches(new_text).count() == 1) {
+        Some(file) => (file.replace(new_text, &old_text), file),
+        None => (old_text, new_text.clone()),
     }
 }
 
@@ -204,6 +235,15 @@ mod tests {
         for call in [claude, codex, opencode].map(after) {
             assert_eq!((call.command().unwrap(), call.output().content), ("make".into(), "exit_code=3\nout".into()));
         }
+    }
+
+    #[test]
+    fn a_piece_of_a_file_gets_its_real_line_numbers() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, format!("{}x = new\n", "\n".repeat(20))).unwrap();
+        let diff = json!({"type": "diff", "path": file.path(), "oldText": "old", "newText": "new"});
+        let diff = after(json!([{"kind": "edit", "content": [diff], "status": "completed"}])).output().diff.unwrap();
+        assert!(diff.starts_with("@@ -19,3 +19,3 @@") && diff.ends_with("-x = old\n+x = new\n"), "{diff}");
     }
 
     #[test]

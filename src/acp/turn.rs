@@ -9,10 +9,12 @@ use agent_client_protocol_schema::v1::{
 use super::call::{TheirCall, shown};
 use crate::{
     agent::Agent,
+    extensions::knowledge::Todos,
     gate::Gate,
     goal::{Change, ChangeKind, CommandRun},
     model::{Block, Replay},
-    protocol::{Event, ToolOutput},
+    permission::DENIED_WITH_A_NOTE,
+    protocol::{Event, Origin, ToolOutput, lead_in::REMINDER, subject_of},
     text,
 };
 
@@ -21,8 +23,9 @@ const PROGRESS_TAIL: usize = 2000;
 const LEFT_RUNNING: &str = "Left running.";
 
 pub struct Turn<'a> {
-    pub agent: &'a mut Agent,
+    agent: &'a mut Agent,
     gate: &'a Gate,
+    todos: &'a Todos,
     folder: PathBuf,
     /// What has streamed, and isn't in the history yet.
     thinking: String,
@@ -45,9 +48,9 @@ struct Followed {
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(agent: &'a mut Agent, gate: &'a Gate) -> Self {
+    pub fn new(agent: &'a mut Agent, gate: &'a Gate, todos: &'a Todos) -> Self {
         let (folder, closed) = (agent.context.folder(), HashSet::new());
-        Self { agent, gate, folder, thinking: String::new(), text: String::new(), calls: Vec::new(), closed }
+        Self { agent, gate, todos, folder, thinking: String::new(), text: String::new(), calls: Vec::new(), closed }
     }
 
     pub fn has_call_running(&self) -> bool {
@@ -146,6 +149,9 @@ impl<'a> Turn<'a> {
     fn finish(&mut self, at: usize) {
         let (context, followed) = (&self.agent.context, &mut self.calls[at]);
         let output = followed.refusal.take().map_or_else(|| followed.call.output(), ToolOutput::error);
+        if let Some(todos) = followed.call.todos() {
+            self.todos.replace(todos, context);
+        }
         if let Some((line, code)) = followed.call.command().zip(output.exit_code) {
             let printed = output.content.split_once('\n').map_or("", |(_, printed)| printed);
             self.gate.note_run(&line);
@@ -188,6 +194,11 @@ impl<'a> Turn<'a> {
             if refusal.is_some() {
                 break;
             }
+        }
+        // The protocol's answer has no room for a reason. The user's own words are worth a prompt of their own.
+        if let Some(why) = &refusal {
+            let origin = if why.starts_with(DENIED_WITH_A_NOTE) { Origin::Gate } else { Origin::Note };
+            self.agent.context.inbox.post(origin, format!("{REMINDER} {} {}: {why}", ours.name, subject_of(&ours)));
         }
         let wanted = match refusal {
             None => [PermissionOptionKind::AllowOnce, PermissionOptionKind::AllowAlways],

@@ -130,7 +130,7 @@ impl DrivenAgent {
         *at_work = Some((running, file_time_now()));
         prompt.extend(news(agent.messages(), told, connection.capabilities.prompt_capabilities.image));
         connection.request("session/prompt", PromptRequest::new(saved.session.clone(), prompt));
-        let mut turn = Turn::new(agent, &self.gate);
+        let mut turn = Turn::new(agent, &self.gate, &self.todos);
         loop {
             self.context.events.room().await;
             let patience = if turn.has_call_running() { PATIENCE_WITH_A_CALL } else { PATIENCE };

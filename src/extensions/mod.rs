@@ -2,7 +2,9 @@
 
 pub mod hooks;
 pub mod knowledge;
+#[cfg(feature = "mcp")]
 pub mod mcp;
 pub mod schedule;
 pub mod team;
+#[cfg(feature = "workflows")]
 pub mod workflow;

@@ -15,6 +15,8 @@ use crate::{
     text,
 };
 
+pub const DENIED_WITH_A_NOTE: &str = "Permission denied by user: ";
+
 /// Who is there to answer.
 pub struct Audience {
     /// Whether a person can be asked at all.
@@ -99,7 +101,7 @@ impl Asker {
         drop(shown);
         match answer {
             Ok(Ok(Answer::No(note))) if note.trim().is_empty() => Err("Permission denied by user".into()),
-            Ok(Ok(Answer::No(note))) => Err(format!("Permission denied by user: {note}")),
+            Ok(Ok(Answer::No(note))) => Err(format!("{DENIED_WITH_A_NOTE}{note}")),
             Ok(Ok(answer)) => Ok(answer),
             _ => Err(format!(
                 "Permission denied: nobody answered in {}. Find another way.",

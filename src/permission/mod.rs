@@ -11,7 +11,7 @@ use std::{
     sync::{OnceLock, atomic::Ordering::Relaxed},
 };
 
-pub use asker::{Approver, Asker, Audience};
+pub use asker::{Approver, Asker, Audience, DENIED_WITH_A_NOTE};
 use async_trait::async_trait;
 use outside::Need;
 use parking_lot::RwLock;

@@ -22,6 +22,10 @@ use super::{
     stored::Restored,
     surroundings::Surroundings,
 };
+#[cfg(feature = "mcp")]
+use crate::extensions::mcp::Mcp;
+#[cfg(feature = "workflows")]
+use crate::extensions::workflow::{Library, Workflows};
 use crate::{
     acp::SavedAgent,
     agent::{
@@ -33,10 +37,8 @@ use crate::{
     extensions::{
         hooks::{LeadScripts, Scripts},
         knowledge::{self, Instructions, NestedInstructions},
-        mcp::Mcp,
         schedule::{ScheduleScope, Schedules},
         team::{SubAgents, Team},
-        workflow::{Library, Workflows},
     },
     gate::{Attribution, Gate, WorkLog},
     goal::PromptGoalEvaluator,
@@ -214,6 +216,7 @@ impl Services {
         vec![
             self.todos.clone(),
             Arc::new(knowledge::Memory { folder: project.data("memory") }),
+            #[cfg(feature = "mcp")]
             Arc::new(Mcp::new(file.mcp_servers.clone(), executor.clone(), tools.clone())),
             Team::new(
                 self.clone(),
@@ -225,6 +228,7 @@ impl Services {
                 session.id.clone(),
             ),
             Arc::new(Schedules::new(project.data("schedules"), lead, self.schedules.clone())),
+            #[cfg(feature = "workflows")]
             Arc::new(Workflows {
                 library: Arc::new(Library::new(workflows.clone())),
                 spawner: self.clone(),

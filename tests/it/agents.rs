@@ -53,6 +53,13 @@ fn what_it_asks_meets_the_deny_list_then_the_rules_then_the_user() {
 }
 
 #[test]
+fn the_reason_for_a_refusal_comes_with_its_next_prompt() {
+    let rig = with_turns(&["ask 'touch made'"]);
+    rig.run(&["/goal --rounds 1 `test -f made` exits 0"]);
+    assert_has(&heard(&rig, "session/prompt")[1], &["touch made: Permission denied", "[Goal still active]"]);
+}
+
+#[test]
 fn a_change_during_its_turn_is_its_own_and_can_be_undone() {
     let rig = with_turns(&["echo bent > README.md"]);
     let ran = rig.run(&["/goal --rounds 1 --protect README.md anything"]);

@@ -24,7 +24,7 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
         Some(SandboxState::On) => span("sandboxed", DIM),
         Some(SandboxState::Off) => span("sandbox off", WARN),
         Some(SandboxState::Unavailable) => span("no sandbox here", WARN),
-        None => span("its own sandbox", DIM),
+        None => span("its own sandbox, if any", WARN),
     };
     let effort = place.effort.as_ref().map_or(String::new(), |effort| format!(" ({effort})"));
     let mut right = vec![span(format!("{}{effort} · ", place.model), DIM), sandbox];
