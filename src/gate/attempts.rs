@@ -19,6 +19,8 @@ use crate::{
 };
 
 const LONGEST_IDEA: usize = 200;
+/// The snapshot that a rejected change goes back to: the best round's, with the user's own edits since.
+pub const STANDING: u32 = u32::MAX;
 
 /// What the gate remembers of them.
 #[derive(Default, Serialize, Deserialize)]
@@ -26,7 +28,7 @@ const LONGEST_IDEA: usize = 200;
 pub struct Attempts {
     pub scores: Scores,
     /// What those were measured with, and whether by its wall time.
-    measured_by: Option<(Metric, bool)>,
+    pub measured_by: Option<(Metric, bool)>,
     pub best_round: Option<Round>,
     /// The versions of files that are known to be the worker's, since a switch of the tree hides who wrote one.
     workers: BTreeSet<String>,
@@ -38,28 +40,44 @@ fn version_of(file: &Difference) -> String {
     text::digest(format!("{:?}{:?}", file.path, file.after))
 }
 
-/// How the tree differs from the best round's: the worker's changes, and the user's own.
-fn changes_since_best(files: &mut TrackedFiles) -> Result<(Vec<Difference>, Vec<Difference>), GateError> {
+/// Who may have written a file that hasn't been looked at yet.
+#[derive(Clone, Copy, PartialEq)]
+enum Writers {
+    Anyone,
+    /// The worker has been idle since the last look.
+    NotTheWorker,
+}
+
+/// The worker's changes since the best round. Anyone else's become part of what stands.
+fn work_in_hand(files: &mut TrackedFiles, writers: Writers) -> Result<Vec<Difference>, GateError> {
     let (record, work, attribution) = (files.record.clone(), files.work.clone(), files.attribution);
-    let best = record.read(|record| record.attempts.scores.best().map_or(0, |best| best.round));
     let snapshots = files.snapshots()?;
-    let now = snapshots.take()?;
-    let changes = snapshots.store.differences(&snapshots.round(best)?, &now)?;
-    // A removal leaves its time on a folder.
-    let written = |path: &Path| {
-        snapshots.locate(path).ancestors().find_map(|path| change_time(&fs::symlink_metadata(path).ok()?))
+    let (now, standing) = (snapshots.take()?, snapshots.round(STANDING)?);
+    let changes = snapshots.store.differences(&standing, &now)?;
+    let was_written_at_work = |path: &Path| {
+        // A removal leaves its time on a folder.
+        let written =
+            snapshots.locate(path).ancestors().find_map(|path| change_time(&fs::symlink_metadata(path).ok()?));
+        attribution == Attribution::AllWorker || written.is_none_or(|time| work.was_at_work(time))
     };
-    Ok(record.change(|record| {
-        let known = &mut record.attempts.workers;
-        let is_workers = |file: &Difference| {
-            attribution == Attribution::AllWorker
-                || known.contains(&version_of(file))
-                || written(&file.path).is_none_or(|time| work.was_at_work(time))
-        };
-        let (workers, users): (Vec<_>, _) = changes.into_iter().partition(is_workers);
-        *known = workers.iter().map(version_of).collect();
-        (workers, users)
-    }))
+    let (workers, others): (Vec<_>, Vec<_>) = record.read(|record| {
+        changes.into_iter().partition(|file| {
+            record.attempts.workers.contains(&version_of(file))
+                || record.outputs.excuses(&file.path.to_string_lossy())
+                || (writers == Writers::Anyone && was_written_at_work(&file.path))
+        })
+    });
+    record.change(|record| record.attempts.workers = workers.iter().map(version_of).collect());
+    if !others.is_empty() {
+        snapshots.keep(STANDING, &snapshots.store.write(Some(&now), workers.iter().map(Difference::undoing))?)?;
+    }
+    Ok(workers)
+}
+
+/// Whether the worker has changed anything but what the checks write.
+fn has_work_in_hand(files: &mut TrackedFiles, writers: Writers) -> Result<bool, GateError> {
+    let work = work_in_hand(files, writers)?;
+    Ok(files.record.read(|record| work.iter().any(|file| !record.outputs.excuses(&file.path.to_string_lossy()))))
 }
 
 impl Gate {
@@ -86,6 +104,7 @@ impl Gate {
                 };
                 tracker.with(learn).await?;
             }
+            self.let_stand(&tracker, 0).await?;
             tracker.record.change(|record| {
                 record.attempts.scores.add(baseline.clone());
                 (record.attempts.measured_by, record.attempts.best_round) = (wanted, None);
@@ -95,7 +114,8 @@ impl Gate {
         if tracker.record.read(|record| record.attempts.run_began.is_none()) {
             tracker.record.change(|record| record.attempts.run_began = Some(file_time_now()));
         }
-        Ok(())
+        // Before the worker, or a switch of the tree, writes over the signs of an edit of the user's.
+        tracker.with(|files| work_in_hand(files, Writers::Anyone)).await.map(drop)
     }
 
     /// For a session that is reopened.
@@ -107,9 +127,12 @@ impl Gate {
         }
     }
 
-    /// Call it before anything switches the tree.
-    pub(super) async fn note_authors(&self, tracker: &Tracker) -> Result<(), GateError> {
-        tracker.with(changes_since_best).await.map(drop)
+    pub(super) async fn let_stand(&self, tracker: &Tracker, round: u32) -> Result<(), GateError> {
+        let keep = move |files: &mut TrackedFiles| {
+            let snapshots = files.snapshots()?;
+            Ok(snapshots.keep(STANDING, &snapshots.round(round)?)?)
+        };
+        tracker.with(keep).await
     }
 
     /// Measures a round that is fit for it, and asks the evaluator about a gain.
@@ -160,11 +183,7 @@ impl Gate {
         let Some((metric, best)) = goal.terms.metric.as_ref().zip(scores.best()) else {
             return Err(GateError::NoScore("the baseline was never measured".into()));
         };
-        let (mut changed, users) = tracker.with(changes_since_best).await?;
-        changed.extend(users);
-        let is_unchanged = tracker
-            .record
-            .read(|record| changed.iter().all(|file| record.outputs.excuses(&file.path.to_string_lossy())));
+        let is_unchanged = !tracker.with(|files| has_work_in_hand(files, Writers::NotTheWorker)).await?;
         let has_met_target = scores.meets_target(best.score, &goal.terms);
         if is_unchanged {
             (attempt.score, attempt.runs) = (best.score, best.runs.clone());
@@ -179,23 +198,17 @@ impl Gate {
     pub(super) async fn take_back(&self, tracker: &Tracker) -> Result<(), GateError> {
         let _as_the_workers = self.work.command_running();
         let switch = |files: &mut TrackedFiles| {
-            let (workers, users) = changes_since_best(files)?;
-            let mut spared: Vec<_> = users.iter().map(|file| file.change().path).collect();
-            let record = files.record.clone();
-            record.read(|record| spared.retain(|path| !record.outputs.excuses(path)));
+            let workers = work_in_hand(files, Writers::NotTheWorker)?;
             if !workers.is_empty() {
                 let snapshots = files.snapshots()?;
                 let now = snapshots.take()?;
                 let best = snapshots.store.write(Some(&now), workers.iter().map(Difference::undoing))?;
-                spared.extend(snapshots.plan_switch(now, best, Purpose::Tidy)?.finish()?);
+                snapshots.plan_switch(now, best, Purpose::Tidy)?.finish()?;
                 files.absorb_outputs();
             }
-            Ok((!workers.is_empty(), spared))
+            Ok(())
         };
-        let (were_any, spared) = tracker.with(switch).await?;
-        if were_any && !spared.is_empty() {
-            self.notice(format!("Your own edits stay as they are: {}", text::list(&spared, 5)));
-        }
+        tracker.with(switch).await?;
         tracker.compare_protected(|_| Ok(())).await
     }
 
@@ -205,9 +218,7 @@ impl Gate {
             return Ok(());
         };
         let tracker = self.tracker_of(&goal);
-        let (workers, _) = tracker.with(changes_since_best).await?;
-        if tracker.record.read(|record| workers.iter().all(|file| record.outputs.excuses(&file.path.to_string_lossy())))
-        {
+        if !tracker.with(|files| has_work_in_hand(files, Writers::Anyone)).await? {
             return Ok(());
         }
         let number = self.next_round_number(&tracker).await?;
@@ -224,7 +235,7 @@ impl Gate {
     pub(super) async fn end_attempts(&self) {
         if let Some(goal) = self.goal().filter(|goal| goal.terms.metric.is_some()) {
             let tracker = self.tracker_of(&goal);
-            let _ = self.note_authors(&tracker).await;
+            let _ = tracker.with(|files| work_in_hand(files, Writers::Anyone)).await;
             tracker.record.change(|record| record.attempts.run_began = None);
         }
     }

@@ -19,6 +19,7 @@ use crate::{
 /// The goal may well be to fix a hang.
 const PATIENCE: Duration = Duration::from_secs(5 * 60);
 const OUTPUT_BUDGET: usize = 4000;
+const ATTEMPTS_PINNED: usize = 40;
 
 impl Gate {
     /// Gives up the baseline, if it is running.
@@ -107,7 +108,7 @@ impl Gate {
     }
 
     pub(crate) fn scores_in_words(&self, goal: &GoalState) -> String {
-        self.scores().map_or(String::new(), |scores| format!("\n\n{}", scores.in_words(&goal.terms)))
+        self.scores().map_or(String::new(), |scores| format!("\n\n{}", scores.in_words(&goal.terms, ATTEMPTS_PINNED)))
     }
 }
 

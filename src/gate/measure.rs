@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use super::{Gate, GateError, News, Tracker, exam::Comparison, tracker::TrackedFiles};
+use super::{Gate, GateError, News, Tracker, attempts::STANDING, exam::Comparison, tracker::TrackedFiles};
 use crate::{
     exec::Exit,
     goal::{Attempt, Metric, Scores, Terms, figure, metric::last_number, noise},
@@ -42,7 +42,7 @@ impl Measurer<'_> {
             *runs = self.run_on(&new, 1).await?;
             runs.first().zip(best.score).is_some_and(|(new, best)| direction.prefers(*new, best))
         } else {
-            let (old, _) = self.stand_at(best.round).await?;
+            let (old, _) = self.stand_at(STANDING).await?;
             loop {
                 runs.extend(self.run_on(&new, 1).await?);
                 runs_of_best.extend(self.run_on(&old, 2).await?);
@@ -53,11 +53,17 @@ impl Measurer<'_> {
             }
         };
         attempt.score = noise::median(&attempt.runs);
-        let to_beat = noise::median(&attempt.runs_of_best).or(best.score).map_or(String::new(), figure);
-        let beyond = if scores.is_steady() { "" } else { " by more than the noise" };
+        let again = noise::median(&attempt.runs_of_best);
+        let (score, to_beat) = (attempt.score.unwrap_or_default(), again.or(best.score).unwrap_or_default());
+        let shortfall = match again {
+            _ if direction.prefers(to_beat, score) => "it is worse than",
+            Some(_) => "it lost too many runs to",
+            None => "it only equals",
+        };
+        let beside = if again.is_some() { ", measured again beside it" } else { "" };
         let files = text::list(&put_back, 5);
         let remark = if files.is_empty() { files } else { format!(" (it is measured with round 0's {files})") };
-        Ok((!is_gain).then(|| format!("it doesn't beat {to_beat}{beyond}{remark}")))
+        Ok((!is_gain).then(|| format!("{shortfall} the best round ({}{beside}){remark}", figure(to_beat))))
     }
 
     /// Also names the files that are put back as they were.

@@ -161,7 +161,11 @@ impl Gate {
         let (number, undo) = (source.number, self.checkpoints.next_number(self.work.lock().last_round));
         let tracker = self.goal().map(|goal| self.tracker_of(&goal));
         if let Some(tracker) = &tracker {
-            tracker.record.change(|record| record.is_rewinding = number > 0);
+            tracker.record.change(|record| {
+                record.is_rewinding = number > 0;
+                // With all its gains undone, a goal with a number starts again.
+                record.attempts.measured_by.take_if(|_| number == 0 || to == RewindTo::BeforeLastRun);
+            });
         }
         let (project, checkpoints) = (self.project.clone(), self.checkpoints.clone());
         let begin = move |snapshots: &Snapshots, restore| {

@@ -127,10 +127,7 @@ impl Gate {
     ) -> Result<Judged, Decision> {
         let number = self.next_round_number(tracker).await?;
 
-        if round.goal.terms.metric.is_some() {
-            self.prepare_attempt().await?;
-            self.note_authors(tracker).await?;
-        }
+        self.prepare_attempt().await?;
         let mut evidence = self.gather(tracker, number, submission).await?;
         let (verdict, attempt) = self.weigh(round, number, &mut evidence, submission).await;
         let mut judged =
@@ -181,8 +178,10 @@ impl Gate {
             if let Some(why) = disqualification(&round.goal, &judged.evidence.facts) {
                 (attempt.fate, attempt.why) = (Fate::Rejected, why);
             }
-            if attempt.fate == Fate::Rejected && verdict.finding != Finding::NeedsUser {
-                self.take_back(tracker).await?;
+            match attempt.fate {
+                Fate::Kept => self.let_stand(tracker, number).await?,
+                Fate::Rejected if verdict.finding == Finding::NeedsUser => {}
+                Fate::Rejected => self.take_back(tracker).await?,
             }
         }
         Ok(judged)

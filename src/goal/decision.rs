@@ -6,6 +6,7 @@ use super::{Attempt, Facts, Fate, Finding, GoalState, Limit, Scores, Status, Ver
 use crate::text;
 
 pub const STILL_ACTIVE: &str = "[Goal still active]";
+const ATTEMPTS_RECALLED: usize = 5;
 /// Characters of failing output in a block message, shared by the checks.
 const OUTPUT_BUDGET: usize = 6000;
 
@@ -177,7 +178,7 @@ pub(crate) fn decide_attempt(
             let message = format!(
                 "{STILL_ACTIVE}\nCondition: {}\nThis round: {attempt}. {files}\n{}\nTry the next idea, then stop and say what it was.{}",
                 goal.condition,
-                scores.in_words(&goal.terms),
+                scores.in_words(&goal.terms, ATTEMPTS_RECALLED),
                 failures_in_words(facts)
             );
             Decision::Block { reason: attempt.to_string(), message }

@@ -9,8 +9,6 @@ use serde_json::{Value, json};
 use super::{Terms, noise};
 use crate::text;
 
-const ATTEMPTS_TOLD: usize = 30;
-
 /// A minus that follows a word is a hyphen.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern(r"(?:\B-)?(?:(?:[1-9]\d{0,2}(?:,\d{3})+\b|\d+)(?:\.\d+)?|\B\.\d+)(?:[eE][-+]?\d+)?")
@@ -206,14 +204,18 @@ impl Scores {
         Some(format!("score: {}, {noise}; the best is round {}", self.progress()?, best.round))
     }
 
-    /// What the worker is told, so that it tries nothing twice.
-    pub(crate) fn in_words(&self, terms: &Terms) -> String {
+    /// What the worker is told, with the `most` latest attempts, so that it tries nothing twice.
+    pub(crate) fn in_words(&self, terms: &Terms, most: usize) -> String {
         let target = self.target(terms).map_or(String::new(), |target| format!(" The target is {}.", figure(target)));
-        let tried = self.0.iter().skip(1).rev().take(ATTEMPTS_TOLD).rev();
+        let tried = self.0.iter().skip(1).rev().take(most).rev();
         let tried: String = tried.map(|it| format!("\n- round {} (“{}”): {it}", it.round, it.idea)).collect();
-        let heading = if tried.is_empty() { "" } else { "\nTried so far:" };
-        self.progress()
-            .map_or(String::new(), |progress| format!("Baseline and best: {progress}.{target}{heading}{tried}"))
+        let standing = match (self.baseline(), self.progress()) {
+            (Some(baseline), _) if self.best().is_some_and(|best| best.round == 0) => {
+                format!("The baseline is {}", figure(baseline))
+            }
+            (_, progress) => format!("From the baseline to the best: {}", progress.unwrap_or_default()),
+        };
+        format!("{standing}.{target}{}{tried}", if tried.is_empty() { "" } else { "\nTried lately:" })
     }
 
     /// What the evaluator is told of a round that gains.

@@ -81,6 +81,9 @@ impl Round {
                 format!("checked: {ran}{as_they_were}; no evaluator read the change")
             }
             Basis::Checked => format!("checked: {ran}; no evaluator read the change. You allowed this: {doubt}"),
+            Basis::Judged if self.fate.is_some() => {
+                "judged: the harness took the score; with no check, the rest is the evaluator's word".to_owned()
+            }
             Basis::Judged => "judged: no check was run, so this is the evaluator's word".to_owned(),
         };
         let lists =

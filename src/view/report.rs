@@ -166,10 +166,17 @@ impl<'a> Report<'a> {
     fn rounds(&self) -> String {
         let rounds = &self.summary.progress.rounds;
         let earlier = rounds.len().saturating_sub(ROUNDS_SHOWN);
-        let shown = rounds.iter().skip(earlier).map(|round| {
-            format!("\n- Round {}, {}: {}", round.number, word_for(round), self.inline(&round.reason, 500))
-        });
+        let shown = rounds.iter().skip(earlier).map(|round| self.round(round));
         section("Rounds", shown.collect(), earlier)
+    }
+
+    fn round(&self, Round { number, status, reason, .. }: &Round) -> String {
+        match self.summary.progress.scores.attempts().iter().rfind(|attempt| attempt.round == *number) {
+            Some(attempt) => {
+                format!("\n- Round {number}: {}", self.inline(&format!("{attempt}. {}", attempt.idea), 700))
+            }
+            None => format!("\n- Round {number}, {status}: {}", self.inline(reason, 500)),
+        }
     }
 
     fn last_words(&self) -> &str {
@@ -228,14 +235,6 @@ impl<'a> Report<'a> {
         let plain = text::without_escapes(text::head(&masked, limit));
         let fence = "`".repeat((longest_ticks(&plain) + 1).max(3));
         format!("{fence}text\n{}\n{fence}", text::printable(&plain))
-    }
-}
-
-fn word_for(round: &Round) -> String {
-    match (round.status, round.fate) {
-        (Status::Block, Some(Fate::Kept)) => "kept".into(),
-        (Status::Block, Some(Fate::Rejected)) => "rejected".into(),
-        (status, _) => status.to_string(),
     }
 }
 

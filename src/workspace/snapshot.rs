@@ -130,7 +130,7 @@ impl Snapshots {
     /// The newest round that is kept.
     pub fn newest(&self) -> u32 {
         let names = disk::entries(&self.folder.join(ROUNDS_FOLDER)).map(|entry| entry.file_name());
-        // The first release kept a scratch snapshot under the highest number.
+        // The highest number is for a snapshot that is no round's.
         names.filter_map(|name| name.to_str()?.parse().ok()).filter(|&round| round != u32::MAX).max().unwrap_or(0)
     }
 

@@ -28,13 +28,16 @@ fn gains_are_kept_and_the_rest_is_taken_back_until_the_target() {
     assert_eq!((ran.ending(), rig.get("junk")), (("achieved", 0), None));
     assert_has(&ran.out, &["score: 100 → 50 (−50%), no noise; the best is round 4"]);
     let told = rig.worker().last().unwrap().body.to_string();
-    assert_has(&told, &["I tried echo 90", "90, taken back: it doesn't beat 80", "printed no number"]);
+    assert_has(
+        &told,
+        &["I tried echo 90", "90, taken back: it is worse than the best round (80)", "printed no number"],
+    );
     assert_eq!(
         rig.judge().iter().map(|request| request.facts()["scores"]["now"].clone()).collect::<Vec<_>>(),
         [80.0, 50.0]
     );
     assert_has(&rig.run(&["-c", "/diff 3"]).out, &["-80\n+none"]);
-    assert_has(&rig.run(&["report"]).out, &["100 → 50", "Round 2, rejected"]);
+    assert_has(&rig.run(&["report"]).out, &["100 → 50", "Round 2: `90, taken back"]);
 }
 
 #[test]
@@ -95,6 +98,19 @@ fn a_limit_between_rounds_leaves_the_best_tree_and_spares_the_users_edit() {
     let ran = rig.set("MAX_TURNS", "1").script([bash("echo 5 > size")], []).run(&["-c", "/goal resume"]);
     assert_eq!(["size", "README.md"].map(|name| rig.get(name).unwrap()), ["80\n", "mine\n"]);
     assert_has(&format!("{}{}", ran.err, ran.out), &["/rewind 3", "100 → 80"]);
+}
+
+#[test]
+fn the_users_edits_outlast_the_switches_and_the_workers_edit_on_top() {
+    let mut rig = with_attempts("echo x >> runs; echo $(($(cat size) + $(wc -l < runs) % 3))", &[], []);
+    rig.run(&[&format!("{GOAL} --rounds 1 it is smaller")]);
+    rig.sh("echo mine > NOTES; echo mine >> README.md");
+    let ran = rig.script([bash("echo 150 > size; echo theirs >> README.md")], []).run(&["-c", "/goal resume"]);
+    assert_has(&ran.err, &["worse than the best round", "measured again"]);
+    assert_eq!(
+        ["size", "NOTES", "README.md"].map(|name| rig.get(name).unwrap()),
+        ["100\n", "mine\n", "scratch\nmine\n"]
+    );
 }
 
 #[test]
