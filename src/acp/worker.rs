@@ -265,6 +265,9 @@ impl Driver for DrivenAgent {
             }
         };
         self.stop_work(state);
+        if agent.messages().last().is_some_and(|last| last.role == Role::Assistant) {
+            state.told = (0, 0);
+        }
         self.charge(usage.unwrap_or_default());
         if reason == StopReason::Refusal {
             return Err(self.failure("it declined to go on"));

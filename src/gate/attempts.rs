@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     goal::{
-        Attempt, EvaluatorError, Facts, Fate, Finding, GoalState, Metric, OpenRound, Round, Scores, Verdict,
-        disqualification,
+        Attempt, EvaluatorError, Facts, Fate, Finding, GoalState, Metric, OpenRound, Round, Scores, Target, Terms,
+        Verdict, disqualification,
     },
     model::{Role, text_of},
     text,
@@ -80,6 +80,18 @@ fn has_work_in_hand(files: &mut TrackedFiles, writers: Writers) -> Result<bool, 
     Ok(files.record.read(|record| work.iter().any(|file| !record.outputs.excuses(&file.path.to_string_lossy()))))
 }
 
+/// `--minimize --target 2x` is meant as twice as fast, and would be met with no work at all.
+fn refuse_idle_target(baseline: &Attempt, terms: &Terms) -> Result<(), GateError> {
+    let mut scores = Scores::default();
+    scores.add(baseline.clone());
+    match terms.target {
+        Some(Target::Times(times)) if scores.meets_target(baseline.score, terms) => Err(GateError::NoScore(format!(
+            "--target {times}x asks for no gain on {baseline}; half the score is 0.5x, and twice the score is 2x"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 impl Gate {
     /// The last goal's attempts, if it has a number.
     pub fn scores(&self) -> Option<Scores> {
@@ -97,6 +109,7 @@ impl Gate {
             tracker.ready().await?;
             let began = SystemTime::now();
             let baseline = Measurer { gate: self, tracker: &tracker, metric, terms: &goal.terms }.baseline().await?;
+            refuse_idle_target(&baseline, &goal.terms)?;
             if !self.work.lock().has_begun {
                 let learn = move |files: &mut TrackedFiles| {
                     learn_from_baseline(files, began);
@@ -214,10 +227,11 @@ impl Gate {
 
     /// For a goal with a number that ends between rounds: work in hand is kept as a round, and taken back.
     pub async fn return_to_best(&self) -> Result<(), GateError> {
-        let Some(goal) = self.goal().filter(|_| self.scores().is_some_and(|scores| scores.best().is_some())) else {
-            return Ok(());
-        };
+        let Some(goal) = self.goal().filter(|goal| goal.terms.metric.is_some()) else { return Ok(()) };
         let tracker = self.tracker_of(&goal);
+        if tracker.record.read(|record| record.attempts.measured_by.is_none()) {
+            return Ok(());
+        }
         if !tracker.with(|files| has_work_in_hand(files, Writers::Anyone)).await? {
             return Ok(());
         }

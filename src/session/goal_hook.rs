@@ -77,7 +77,7 @@ impl Hook for GoalHook {
             if is_new {
                 self.gate.clear();
             }
-            return Break(Outcome::refused(format!("there is no baseline: {error}")));
+            return Break(Outcome::refused(format!("the goal can't be measured: {error}")));
         }
         if let Some(goal) = self.gate.active() {
             self.events.set_activity(Activity::Working);

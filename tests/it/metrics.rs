@@ -84,6 +84,7 @@ fn no_baseline_is_bad_usage_and_no_model_is_asked() {
         ("--minimize 'echo fine'", "no number"),
         ("--maximize 'echo 1; exit 3'", "exited 3"),
         ("--target 5", "--minimize"),
+        ("--minimize 'echo 1' --target 2x", "no gain"),
     ] {
         let ran = rig.run(&[&format!("/goal {options} it is better")]);
         assert!(ran.code == 2 && ran.err.contains(words) && rig.worker().is_empty(), "{ran:?}");
