@@ -134,7 +134,8 @@ fn the_rounds_view_shows_a_diff_and_rewinds() {
     screen.press("\x1b[A").see("All changes since the start");
     screen.press("r").see(ARMED);
     screen.press("y").see("Rewound to round 0");
-    assert_eq!(rig.get("a"), None);
+    // The rewind is announced once its intent is on disk, which is before the files are back.
+    until(|| "the file to go".into(), || rig.get("a").is_none().then_some(()));
 }
 
 #[test]
