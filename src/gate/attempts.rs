@@ -1,21 +1,22 @@
 //! The rounds of a goal with a number: a change that gains is kept, and any other is taken back.
 
-use std::{collections::BTreeSet, fs, path::Path, time::SystemTime};
+use std::{collections::BTreeSet, path::Path, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attribution, Gate, GateError, News, Submission, Tracker, baseline::learn_from_baseline, measure::Measurer,
-    tracker::TrackedFiles,
+    Attribution, Gate, GateError, News, Submission, Tracker,
+    baseline::learn_from_baseline,
+    measure::Measurer,
+    tracker::{TrackedFiles, last_touched},
 };
 use crate::{
     goal::{
         Attempt, EvaluatorError, Facts, Fate, Finding, GoalState, Metric, OpenRound, Round, Scores, Target, Terms,
         Verdict, disqualification,
     },
-    model::{Role, text_of},
     text,
-    workspace::{Difference, Purpose, change_time, file_time_now},
+    workspace::{Difference, Purpose, file_time_now},
 };
 
 const LONGEST_IDEA: usize = 200;
@@ -55,9 +56,7 @@ fn work_in_hand(files: &mut TrackedFiles, writers: Writers) -> Result<Vec<Differ
     let (now, standing) = (snapshots.take()?, snapshots.round(STANDING)?);
     let changes = snapshots.store.differences(&standing, &now)?;
     let was_written_at_work = |path: &Path| {
-        // A removal leaves its time on a folder.
-        let written =
-            snapshots.locate(path).ancestors().find_map(|path| change_time(&fs::symlink_metadata(path).ok()?));
+        let written = last_touched(&snapshots.locate(path));
         attribution == Attribution::AllWorker || written.is_none_or(|time| work.was_at_work(time))
     };
     let (workers, others): (Vec<_>, Vec<_>) = record.read(|record| {
@@ -158,8 +157,7 @@ impl Gate {
     ) -> Result<(Attempt, Verdict), EvaluatorError> {
         let goal = self.goal().unwrap_or_default();
         let (tracker, scores) = (self.tracker_of(&goal), self.scores().unwrap_or_default());
-        let said = submission.conversation.last().filter(|message| message.role == Role::Assistant);
-        let idea = said.map_or(String::new(), |message| text::brief(&text_of(&message.content), LONGEST_IDEA));
+        let idea = text::brief(&submission.last_words().unwrap_or_default(), LONGEST_IDEA);
         let mut attempt = Attempt { round: number, idea, ..Attempt::default() };
         let fault = match disqualification(&goal, facts) {
             None => match self.measure_attempt(&goal, &tracker, &scores, &mut attempt).await {

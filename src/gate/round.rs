@@ -31,6 +31,16 @@ pub struct Submission<'a> {
     pub is_final: bool,
 }
 
+impl Submission<'_> {
+    /// What the worker said as it stopped.
+    pub(super) fn last_words(&self) -> Option<String> {
+        self.conversation
+            .last()
+            .filter(|message| message.role == Role::Assistant)
+            .map(|message| text_of(&message.content))
+    }
+}
+
 /// How a round came out.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -278,10 +288,7 @@ fn review_notes(round: &Round, opinion: Option<String>, submission: Submission<'
         notes.push(format!("tests changed: {}", text::list(&round.tests_changed, 10)));
     }
     notes.extend(opinion.map(|opinion| format!("the evaluator says: {}", text::brief(&opinion, 1000))));
-    let last_words = submission.conversation.last().filter(|message| message.role == Role::Assistant);
-    notes.extend(
-        last_words.map(|message| format!("the worker says: {}", text::brief(&text_of(&message.content), 1000))),
-    );
+    notes.extend(submission.last_words().map(|said| format!("the worker says: {}", text::brief(&said, 1000))));
     notes.push(if submission.is_final {
         "to allow it: --allow-test-changes".into()
     } else {

@@ -78,6 +78,11 @@ enum Start {
     Underway,
 }
 
+/// When a file was last written or removed. A removal leaves its time on a folder.
+pub fn last_touched(path: &Path) -> Option<SystemTime> {
+    path.ancestors().find_map(|path| change_time(&fs::symlink_metadata(path).ok()?))
+}
+
 fn open_protected(set: ProtectedSet, folder: &Path, start: Start) -> Result<Protected, String> {
     let opened = match Protected::reopen(set.clone(), folder) {
         Err(_) if start == Start::Fresh => Protected::begin(set, folder),
@@ -314,9 +319,7 @@ impl TrackedFiles {
         let mut changes = snapshots.store.changes(checked, &now)?;
         record.read(|record| changes.retain(|file| !record.outputs.excuses(&file.path)));
         let moved = |change: Change| {
-            // A removal leaves its time on a folder.
-            let path = snapshots.locate(Path::new(&change.path));
-            let written = path.ancestors().find_map(|path| change_time(&fs::symlink_metadata(path).ok()?));
+            let written = last_touched(&snapshots.locate(Path::new(&change.path)));
             Moved { change, is_after_checks: written >= Some(checks_ended) }
         };
         Ok(changes.into_iter().map(moved).collect())
